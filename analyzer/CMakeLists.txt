@@ -1,0 +1,16 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(ANALYZER_LIBS REQUIRED IMPORTED_TARGET libelf libdw libzstd liblz4 libxxhash libarchive)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/analyzer/cli/")
+add_library(analyzer STATIC ${sources})
+target_link_libraries(analyzer PUBLIC fmt::fmt nlohmann_json::nlohmann_json PkgConfig::ANALYZER_LIBS Threads::Threads)
+
+file(GLOB verbs CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(cudatrace ${verbs})
+target_link_libraries(cudatrace PRIVATE analyzer CLI11::CLI11)
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS CUDATRACE_VERSION="${PROJECT_VERSION}")
+install(TARGETS cudatrace RUNTIME DESTINATION bin)

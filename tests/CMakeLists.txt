@@ -1,0 +1,8 @@
+find_package(GTest REQUIRED)
+
+# Each folder with a CMakeLists.txt is a suite or a fixture.
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
