@@ -1,0 +1,154 @@
+#include "analyzer/support/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+#include <system_error>
+#include <utility>
+
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+[[noreturn]] void fail_on_file(std::string_view action, const std::string& path) {
+  const int code = errno;
+  throw InputError("cannot {} {}: {}", action, path, std::generic_category().message(code));
+}
+
+class OpenDescriptor {
+ public:
+  OpenDescriptor(const std::string& path, int flags) : number_(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY)) {
+    if (number_ < 0) fail_on_file("read", path);
+  }
+  OpenDescriptor(const OpenDescriptor&) = delete;
+  OpenDescriptor& operator=(const OpenDescriptor&) = delete;
+  ~OpenDescriptor() { close(number_); }
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+std::vector<char> read_to_end(int descriptor, const std::string& path) {
+  std::vector<char> bytes;
+  std::array<char, 65536> block;
+  while (true) {
+    const ssize_t count = read(descriptor, block.data(), block.size());
+    if (count == 0) return bytes;
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_on_file("read", path);
+    if (bytes.size() + count > kMaxStreamSize) {
+      throw InputError("{} is over the limit of {} for input that cannot be mapped", path,
+                       readable_size(kMaxStreamSize));
+    }
+    bytes.insert(bytes.end(), block.data(), block.data() + count);
+  }
+}
+
+}  // namespace
+
+File::File(const std::string& path, Accept accept) {
+  // Checked before opening: merely opening a device or a pipe can have an effect, or block.
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) fail_on_file("read", path);
+  if (S_ISDIR(status.st_mode)) throw InputError("{} is a folder, but a file was expected", path);
+  const bool is_pipe = S_ISFIFO(status.st_mode) && accept == Accept::pipes_too;
+  if (!S_ISREG(status.st_mode) && !is_pipe) throw InputError("{} is not a regular file", path);
+
+  const OpenDescriptor file(path, is_pipe ? O_RDONLY : O_RDONLY | O_NONBLOCK);
+  if (fstat(file.number(), &status) != 0) fail_on_file("read", path);
+  const auto size = static_cast<size_t>(status.st_size);
+  void* address = size == 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  if (address == MAP_FAILED) {
+    buffer_ = read_to_end(file.number(), path);
+  } else {
+    mapping_ = Bytes(static_cast<const char*>(address), size);
+  }
+}
+
+File::File(File&& other) noexcept : mapping_(std::exchange(other.mapping_, {})), buffer_(std::move(other.buffer_)) {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(mapping_, other.mapping_);
+  std::swap(buffer_, other.buffer_);
+  return *this;
+}
+
+File::~File() {
+  if (!mapping_.empty()) munmap(const_cast<char*>(mapping_.data()), mapping_.size());
+}
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+  struct stat status {};
+  if (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY);
+  } else {
+    // A short name of its own, since the real one may already be as long as a name can be.
+    temporary_ = path_.substr(0, path_.rfind('/') + 1) + ".cudatrace-XXXXXX";
+    descriptor_ = mkostemp(temporary_.data(), O_CLOEXEC);
+  }
+  if (descriptor_ < 0) fail_on_file("write", path_);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(Bytes bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_on_file("write", path_);
+    bytes.remove_prefix(count);
+  }
+}
+
+void AtomicFile::commit() {
+  if (close(std::exchange(descriptor_, -1)) != 0) fail_on_file("write", path_);
+  if (!temporary_.empty() && rename(temporary_.c_str(), path_.c_str()) != 0) fail_on_file("write", path_);
+  temporary_.clear();
+}
+
+void write_file(const std::string& path, Bytes bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+bool is_folder(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+std::vector<std::string> files_under(const std::string& folder) {
+  std::vector<std::pair<bool, std::string>> names;  // links sort last
+  try {
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+      names.emplace_back(entry.is_symlink(), entry.path().string());
+    }
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw InputError("cannot list everything under {}: {}", folder, error.code().message());
+  }
+  std::ranges::sort(names);
+  std::set<std::pair<dev_t, ino_t>> seen;
+  std::vector<std::string> files;
+  for (auto& [is_link, name] : names) {
+    struct stat status {};
+    if (stat(name.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    if (seen.emplace(status.st_dev, status.st_ino).second) files.push_back(std::move(name));
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace cudatrace

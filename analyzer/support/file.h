@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "analyzer/support/bytes.h"
+
+namespace cudatrace {
+
+inline constexpr uint64_t kMaxStreamSize = uint64_t{1} << 30;
+
+// A whole file, read-only: mapped where that works, read otherwise. The bytes keep their address when it is moved.
+class File {
+ public:
+  // A path that the user typed may be a pipe. A path taken from a trace must not make us wait on one.
+  enum class Accept { regular_only, pipes_too };
+
+  explicit File(const std::string& path, Accept accept = Accept::regular_only);
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  Bytes bytes() const { return mapping_.empty() ? Bytes(buffer_.data(), buffer_.size()) : mapping_; }
+
+ private:
+  Bytes mapping_;
+  std::vector<char> buffer_;
+};
+
+// A file that only its owner can read. It appears under its name, complete, at commit(), or not at all.
+// A name that is a device or a pipe, such as /dev/stdout, is written in place.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  int descriptor() const { return descriptor_; }
+  void write(Bytes bytes);
+  void commit();
+
+ private:
+  std::string path_;
+  std::string temporary_;
+  int descriptor_ = -1;
+};
+
+void write_file(const std::string& path, Bytes bytes);
+
+bool is_folder(const std::string& path);
+
+// The regular files at any depth, sorted. Links to folders are not followed, and a file with several names
+// is listed once, under the name that is not a link.
+std::vector<std::string> files_under(const std::string& folder);
+
+}  // namespace cudatrace
