@@ -18,6 +18,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-mis
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(PkgConfig REQUIRED)
+include(cmake/Sanitize.cmake)
+include(cmake/PrivateUnwind.cmake)
 
 add_subdirectory(shim)
 add_subdirectory(analyzer)

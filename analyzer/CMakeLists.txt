@@ -7,7 +7,8 @@ pkg_check_modules(ANALYZER_LIBS REQUIRED IMPORTED_TARGET libelf libdw libzstd li
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/analyzer/cli/")
 add_library(analyzer STATIC ${sources})
-target_link_libraries(analyzer PUBLIC fmt::fmt nlohmann_json::nlohmann_json PkgConfig::ANALYZER_LIBS Threads::Threads)
+target_link_libraries(analyzer PUBLIC
+  fmt::fmt nlohmann_json::nlohmann_json PkgConfig::ANALYZER_LIBS Threads::Threads sanitizers)
 
 file(GLOB verbs CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(cudatrace ${verbs})

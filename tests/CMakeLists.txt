@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+target_link_libraries(GTest::gtest INTERFACE sanitizers)
 
 # Each folder with a CMakeLists.txt is a suite or a fixture.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
