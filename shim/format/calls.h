@@ -1,0 +1,106 @@
+// Calls, the descriptions that make them readable, and their stacks.
+#pragma once
+
+#include "shim/format/file.h"
+
+namespace cudatrace::format {
+
+enum class Api : uint32_t { driver = 1, runtime = 2, nvrtc = 3, nvjitlink = 4 };
+
+// Written before a function's first call. Items: name, then a column for each word that its calls carry.
+//
+// A column is "NAME FORM DIRECTION TYPE". Arguments are flattened: a dim3 gives gridDimX, gridDimY and gridDimZ, and
+// a struct gives its scalar fields. FORM is one of the letters below. DIRECTION is "in", or "out" for a value that the
+// call stored, which is 0 when it failed. TYPE is the C type, and for kEnum the name of an Enumeration.
+struct Function {
+  static constexpr RecordType kType = RecordType::function;
+  static constexpr char kSigned = 'i';
+  static constexpr char kUnsigned = 'u';
+  static constexpr char kPointer = 'p';  // to host or device memory
+  static constexpr char kHandle = 'h';
+  static constexpr char kEnum = 'e';
+  static constexpr char kFloat = 'f';
+  static constexpr char kDouble = 'd';
+  static constexpr char kString = 's';  // the word is the pointer; the call has a text item for each such column
+
+  Id id = 0;
+  Api api = Api::driver;
+  uint32_t is_query = 0;  // its successful calls are only counted
+  uint32_t per_thread_stream = 0;
+};
+
+// Items: text (the type), words (the values), then a name for each.
+struct Enumeration {
+  static constexpr RecordType kType = RecordType::enumeration;
+  uint64_t reserved = 0;
+};
+
+// Items: words, innermost first. A word is a return address as a Location, or a Python frame.
+struct Stack {
+  static constexpr RecordType kType = RecordType::stack;
+  enum Flag : uint32_t {
+    kInExit = 1,  // below exit(): an exit handler or a static destructor
+    kTruncated = 2,
+  };
+
+  Id id = 0;
+  Id inner = 0;  // a stack whose frames come before these, and whose flags apply too
+  uint32_t flags = 0;
+  uint32_t reserved = 0;
+};
+
+constexpr uint64_t python_frame(Id code, uint32_t line) { return uint64_t{1} << 63 | uint64_t{code} << 32 | line; }
+constexpr bool is_python(uint64_t frame) { return frame >> 63 != 0; }
+constexpr Id code_of(uint64_t frame) { return static_cast<Id>(frame >> 32 & 0x7fffffff); }
+constexpr uint32_t line_of(uint64_t frame) { return static_cast<uint32_t>(frame); }
+
+// Items: path, name.
+struct PythonCode {
+  static constexpr RecordType kType = RecordType::python_code;
+  Id id = 0;
+  uint32_t reserved = 0;
+};
+
+// Written to its thread's ring when the call returns, so the driver calls that a runtime call made come before it.
+// No two calls of one thread have the same start.
+// Items: words (one for each column), text (one for each string column), and where they apply kernel_arguments
+// (laid out as the Kernel says, and cut at a limit), argument_buffer, launch_attributes, jit_options.
+struct Call {
+  static constexpr RecordType kType = RecordType::call;
+  enum Flag : uint32_t {
+    kCaptured = 1,     // a launch that went into a graph, and did not run
+    kFromCupti = 2,    // a static runtime's call; its stack starts inside CUPTI
+    kUnreadable = 4,   // an argument pointed to memory that cannot be read
+    kNoArguments = 8,  // the kernel's parameter layout is unknown
+  };
+
+  Time start = 0;
+  Time end = 0;  // 0 for a launch that succeeded
+  uint64_t context =
+      0;  // current on the thread after the call; 0 for none. Not taken for a runtime call that succeeded
+  uint32_t thread = 0;
+  int32_t result = 0;
+  Id function = 0;
+  Id outer =
+      0;  // the function of the runtime call that made this one. If that has no record, it was a query that succeeded
+  Id stack = 0;  // the same as the outer call's, when that has one
+  Id kernel = 0;
+  Id image = 0;
+  uint32_t flags = 0;
+};
+
+// Changes. All the failures of one function with one result at one stack. The calls around its first occurrences are
+// kept for as long as there is room; later ones may be overwritten.
+struct FailureSite {
+  static constexpr RecordType kType = RecordType::failure_site;
+
+  Id function = 0;
+  Id outer = 0;
+  Id stack = 0;
+  int32_t result = 0;
+  uint64_t count = 0;
+  Time first = 0;
+  Time last = 0;
+};
+
+}  // namespace cudatrace::format

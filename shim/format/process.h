@@ -1,0 +1,148 @@
+// Records about the process, its host and what it had loaded. "Changes" marks a record that is updated in place.
+#pragma once
+
+#include "shim/format/file.h"
+
+namespace cudatrace::format {
+
+// Items: host, user, identity (the run, then the boot ID), path (the executable, the working folder, the home folder),
+// argument (each of argv), words (the ancestors' pids, parent first), text (the version of the shim).
+struct Process {
+  static constexpr RecordType kType = RecordType::process;
+  enum Flag : uint32_t {
+    kSync = 1,
+    kBuffered = 2,  // the file is not mapped, so its last calls may be missing after a kill
+    kForked = 4,    // forked, with no exec since
+    kCompiler = 8,  // nvcc or one of its tools
+  };
+
+  Time time = 0;  // when the trace was opened
+  uint64_t wall_time_ns = 0;
+  uint64_t start_ticks = 0;  // field 22 of /proc/PID/stat, which tells a live process from a reuse of its pid
+  uint32_t pid = 0;
+  uint32_t flags = 0;
+  int32_t rank = -1;
+  int32_t world_size = 0;
+  uint64_t size_limit = 0;
+};
+
+enum class End : uint32_t { unknown = 0, exited = 1, signalled = 2, replaced = 3 };
+
+enum class Dropped : uint32_t {
+  records = 0,  // any that found no room and is not counted below
+  stacks = 1,
+  live_objects = 2,  // so an address that no Object covers may still be allocated
+  ended_objects = 3,
+  image_contents = 4,
+  evidence = 5,  // skipped to stay within the budget of time
+  failure_sites = 6,
+  threads = 7,
+  kernels = 8,
+};
+
+enum class CuptiState : uint32_t { not_needed = 0, active = 1, not_found = 2, refused = 3, gave_way = 4, disabled = 5 };
+
+// Changes. Always the file's first record, so that `run` can store the fatal signal.
+struct Status {
+  static constexpr RecordType kType = RecordType::status;
+
+  End end = End::unknown;
+  int32_t code = 0;  // the exit status or the signal
+  Time end_time = 0;
+  Time binaries_checked = 0;  // Binary records are complete up to this time
+  // The cuInit that first succeeded. In a forked child these are the parent's, and the time is before Process::time.
+  Time init_time = 0;
+  Id init_stack = 0;
+  uint32_t init_pid = 0;
+  CuptiState cupti = CuptiState::not_needed;
+  uint32_t deep_bound_plugins = 0;     // opened with RTLD_DEEPBIND: the calls of their constructors went unseen
+  std::array<uint64_t, 16> dropped{};  // by Dropped
+};
+
+struct PendingCall {
+  Time start = 0;  // 0 for a query
+  Id function = 0;
+  Id stack = 0;
+};
+
+// Changes. Belongs to one ring, which a new thread inherits from one that has ended.
+// Items: words (calls made, by function ID), words (the start of the last logged call that succeeded, likewise).
+struct Thread {
+  static constexpr RecordType kType = RecordType::thread;
+
+  uint32_t ring = 0;
+  uint32_t thread = 0;  // 0 once it has ended
+  PendingCall outer;    // in a runtime or a compiler library
+  PendingCall driver;
+};
+
+// The allow-listed variables. Written at the start, and again at cuInit, a failure or the exit if they have changed.
+// Items: variable.
+struct Environment {
+  static constexpr RecordType kType = RecordType::environment;
+  Time time = 0;
+};
+
+// Items: name, then text or path. docs/trace-format.md lists the names.
+struct HostFact {
+  static constexpr RecordType kType = RecordType::host_fact;
+  Time time = 0;
+};
+
+// Changes. An executable or library in the process.
+// Items: path (as the loader has it, then with links resolved), name (its soname), build_id.
+struct Binary {
+  static constexpr RecordType kType = RecordType::binary;
+
+  Id id = 0;
+  uint32_t is_main = 0;
+  Time seen = 0;
+  Time unloaded = 0;
+  uint64_t bias = 0;  // added to the file's own addresses
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t file_size = 0;
+  uint64_t modified_ns = 0;
+};
+
+// A dlopen of one of NVIDIA's libraries, written before it ran. A later Binary shows that it succeeded. Items: path.
+struct LibraryRequest {
+  static constexpr RecordType kType = RecordType::library_request;
+
+  Time time = 0;
+  Location caller = 0;
+  Id stack = 0;
+  uint32_t flags = 0;
+};
+
+// Changes. A binary that fetches entry points from the driver: a cudart, shared or static, or a library like one.
+struct Runtime {
+  static constexpr RecordType kType = RecordType::runtime;
+
+  Time time = 0;
+  Id binary = 0;
+  int32_t highest_version = 0;  // asked of cuGetProcAddress: at most the toolkit's version. 0 if it only used dlsym
+  uint32_t lookups = 0;
+  uint32_t is_cudart = 0;  // it holds cudart, rather than only calling the driver
+};
+
+// The libcuda in use, written when it is first reached.
+struct Driver {
+  static constexpr RecordType kType = RecordType::driver;
+
+  Id binary = 0;
+  int32_t version_result = 0;  // of cuDriverGetVersion: the link stub answers 34
+  int32_t version = 0;
+  uint32_t has_log = 0;
+};
+
+// Items: name, identity (the UUID), text (the PCI address), words (CUdevice_attribute, value).
+struct Device {
+  static constexpr RecordType kType = RecordType::device;
+
+  int32_t ordinal = 0;
+  int32_t handle = 0;
+  uint64_t memory_bytes = 0;
+};
+
+}  // namespace cudatrace::format
