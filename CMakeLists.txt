@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.22)
 project(cudatrace VERSION 0.1.0 LANGUAGES C CXX ASM)
 
 option(CUDATRACE_TESTS "Build the test suite" OFF)
@@ -27,3 +27,4 @@ if(CUDATRACE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+include(cmake/CompileTime.cmake)

@@ -13,5 +13,5 @@ target_link_libraries(analyzer PUBLIC
 file(GLOB verbs CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(cudatrace ${verbs})
 target_link_libraries(cudatrace PRIVATE analyzer CLI11::CLI11)
-set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS CUDATRACE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(cudatrace PRIVATE CUDATRACE_VERSION="${PROJECT_VERSION}")
 install(TARGETS cudatrace RUNTIME DESTINATION bin)

@@ -1,4 +1,7 @@
+include(${PROJECT_SOURCE_DIR}/cmake/TestTools.cmake)
+
 find_package(GTest REQUIRED)
+include(GoogleTest)
 target_link_libraries(GTest::gtest INTERFACE sanitizers)
 
 # Each folder with a CMakeLists.txt is a suite or a fixture.

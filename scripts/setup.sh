@@ -1,0 +1,127 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Each need_* function returns at once when its part is already there.
+# Debian packages go into the system; everything else goes into .deps/, where cmake/TestTools.cmake looks.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+mkdir -p .deps
+deps=$(realpath .deps)
+
+say() { printf '== %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+need_apt() {
+  if ! have apt-get; then
+    say "No apt-get here; assuming the equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    have sudo || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_build_packages() {
+  local packages
+  mapfile -t packages <scripts/requirements/debian-build.txt
+  need_apt "${packages[@]}"
+}
+
+# A list is copied into .deps/ only once it is installed, so an interrupted or outdated install is done again.
+is_installed() { cmp -s "scripts/requirements/$1.txt" "$deps/$1.txt"; }
+mark_installed() { cp "scripts/requirements/$1.txt" "$deps/$1.txt"; }
+
+need_venv() {
+  [[ -x $deps/venv/bin/pip ]] && return
+  python3 -c 'import ensurepip' 2>/dev/null || need_apt python3-venv ca-certificates
+  python3 -m venv "$deps/venv"
+}
+
+# Installs scripts/requirements/$1.txt; further arguments go to pip.
+need_pip() {
+  is_installed "$1" && return
+  need_venv
+  say "Fetching the pip packages in scripts/requirements/$1.txt"
+  "$deps/venv/bin/pip" install --quiet --requirement "scripts/requirements/$1.txt" "${@:2}"
+  mark_installed "$1"
+}
+
+need_nvidia_pip() { need_pip "$1" --no-deps --no-compile --upgrade --target "$deps/$1"; }
+
+# Makes a toolkit of NVIDIA's pip packages, which lack the names that nvcc and the linker look for.
+need_pip_toolkit() {
+  need_nvidia_pip cuda13
+  pip_toolkit=$deps/cuda13/nvidia/cu13
+  ln -sfn lib "$pip_toolkit/lib64"
+  local library
+  for library in "$pip_toolkit"/lib/*.so.*; do
+    ln -sf "${library##*/}" "${library%.so.*}.so"
+  done
+}
+
+has_complete_cuda13() {
+  have nvcc && [[ $(nvcc --version) == *'release 13.'* ]] || return 1
+  local toolkit file
+  toolkit=$(dirname "$(realpath "$(command -v nvcc)")")/..
+  for file in include/{cuda,cuda_runtime,cupti,nvrtc,nvJitLink}.h lib64/lib{cudart,cupti,nvrtc,nvJitLink}.so; do
+    [[ -e $toolkit/$file ]] || return 1
+  done
+}
+
+conda_command() { command -v micromamba || command -v mamba || command -v conda; }
+
+need_pythons() {
+  local conda version
+  if ! conda=$(conda_command); then
+    say "No micromamba, mamba or conda on PATH: Python stacks are tested only on the versions installed here"
+    return
+  fi
+  for version in 3.{9..14}; do
+    [[ -x $deps/python$version/bin/python$version ]] && continue
+    say "Fetching CPython $version from conda-forge"
+    rm -rf "$deps/python$version"
+    "$conda" create --quiet --yes --prefix "$deps/python$version" --override-channels --channel conda-forge \
+      "python=$version" >/dev/null
+  done
+}
+
+need_test_tools() {
+  need_build_packages
+  need_apt git libgtest-dev libgmock-dev libbenchmark-dev libjemalloc2
+  have mpirun || need_apt openmpi-bin
+  # Ubuntu's package only installs a snap, which containers cannot run.
+  if ! have chromium && grep -qsx ID=debian /etc/os-release; then need_apt chromium; fi
+  has_complete_cuda13 || need_pip_toolkit
+  need_nvidia_pip cudart11
+  need_nvidia_pip cudart12
+  need_nvidia_pip cuobjdump
+  need_pip test
+  need_pythons
+}
+
+# Configures and builds the folder $1; further arguments go to CMake.
+build() {
+  local generator=(-G Ninja)
+  [[ -e $1/CMakeCache.txt ]] && generator=()
+  say "Building in $1/"
+  cmake -S . -B "$1" "${generator[@]}" --log-level=NOTICE -DCUDATRACE_UNITY=ON "${@:2}"
+  cmake --build "$1" --parallel "$(nproc)"
+}
+
+# Builds the folder $1 with the suite. In CI a missing tool is an error, where elsewhere its tests skip.
+build_suite() {
+  local require_tools=OFF
+  [[ ${CI:-} == true ]] && require_tools=ON
+  build "$@" -DCUDATRACE_TESTS=ON -DCUDATRACE_QUICK_BUILD=ON -DCUDATRACE_REQUIRE_TOOLS=$require_tools
+}
+
+run_suite() { ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error --timeout 600 "${@:2}"; }
