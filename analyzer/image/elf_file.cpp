@@ -1,0 +1,126 @@
+#include "analyzer/image/elf_file.h"
+
+#include <gelf.h>
+
+#include <algorithm>
+
+namespace cudatrace {
+namespace {
+
+// Sections may overlap and names may share bytes. Without a cap, a small file could cause quadratic work.
+constexpr uint64_t kMaxElfReuse = 16;
+
+class ReuseBudget {
+ public:
+  explicit ReuseBudget(Bytes file) : left_(file.size() * kMaxElfReuse) {}
+
+  Bytes spend(Bytes part) {
+    if (part.size() > left_) {
+      throw InputError("an ELF file's sections or names overlap past the limit of {} times its size", kMaxElfReuse);
+    }
+    left_ -= part.size();
+    return part;
+  }
+
+ private:
+  uint64_t left_;
+};
+
+[[noreturn]] void fail_on_elf() { throw InputError("an ELF file is damaged ({})", elf_errmsg(-1)); }
+
+uint64_t saturating_end(uint64_t offset, uint64_t size) { return offset + std::min(size, UINT64_MAX - offset); }
+
+template <class Header>
+ElfHeader elf_header_from(const Header& header) {
+  // With 65,280 sections or more, the count is zero and the real one is in the first section.
+  const uint64_t sections = header.e_shoff == 0 ? 0 : std::max<uint64_t>(header.e_shnum, 1);
+  return {
+      .abi_version = header.e_ident[EI_ABIVERSION],
+      .type = header.e_type,
+      .machine = header.e_machine,
+      .version = header.e_version,
+      .flags = header.e_flags,
+      .tables_end = std::max({uint64_t{sizeof header}, saturating_end(header.e_shoff, sections * header.e_shentsize),
+                              saturating_end(header.e_phoff, uint64_t{header.e_phnum} * header.e_phentsize)})};
+}
+
+bool takes_file_space(const GElf_Shdr& section, uint16_t machine) {
+  // A relocatable cubin gives its zero-filled global, local and shared data types of their own.
+  const bool is_device_bss = machine == EM_CUDA && section.sh_type >= SHT_LOPROC &&
+                             (section.sh_flags & SHF_WRITE) != 0 && section.sh_type != SHT_LOPROC + 8;
+  return section.sh_type != SHT_NOBITS && section.sh_type != SHT_NULL && !is_device_bss;
+}
+
+}  // namespace
+
+ElfHeader read_elf_header(Bytes bytes) {
+  if (!bytes.starts_with(kElfMagic)) throw InputError("an ELF file was expected, but its magic number is missing");
+  if (read_at<uint8_t>(bytes, EI_DATA) != ELFDATA2LSB) throw InputError("only little-endian ELF files can be read");
+  return bytes[EI_CLASS] == ELFCLASS32 ? elf_header_from(read_at<Elf32_Ehdr>(bytes, 0))
+                                       : elf_header_from(read_at<Elf64_Ehdr>(bytes, 0));
+}
+
+ElfFile::ElfFile(Bytes bytes)
+    : bytes_(bytes), header_(read_elf_header(bytes)), expected_size_(header_.tables_end), elf_(nullptr, elf_end) {
+  if (expected_size_ <= bytes.size()) read_sections();
+  if (expected_size_ > bytes.size()) sections_.clear();
+}
+
+void ElfFile::read_sections() {
+  [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);
+  // libelf writes to the image only when asked to change it.
+  elf_.reset(elf_memory(const_cast<char*>(bytes_.data()), bytes_.size()));
+  size_t count = 0;
+  size_t names_index = 0;
+  if (!elf_ || elf_getshdrnum(elf_.get(), &count) != 0) fail_on_elf();
+  if (count == 0) return;
+  if (elf_getshdrstrndx(elf_.get(), &names_index) != 0) fail_on_elf();
+
+  ReuseBudget budget(bytes_);
+  std::vector<uint32_t> name_offsets;
+  for (size_t index = 0; index < count; ++index) {
+    GElf_Shdr raw;
+    if (gelf_getshdr(elf_getscn(elf_.get(), index), &raw) == nullptr) fail_on_elf();
+    ElfSection& section = sections_.emplace_back(ElfSection{
+        .type = raw.sh_type, .link = raw.sh_link, .info = raw.sh_info, .flags = raw.sh_flags, .size = raw.sh_size});
+    name_offsets.push_back(raw.sh_name);
+    if (!takes_file_space(raw, header_.machine) || raw.sh_size == 0) continue;
+    expected_size_ = std::max(expected_size_, saturating_end(raw.sh_offset, raw.sh_size));
+    if (expected_size_ <= bytes_.size()) section.bytes = budget.spend(slice(bytes_, raw.sh_offset, raw.sh_size));
+  }
+  if (expected_size_ > bytes_.size()) return;
+  if (names_index >= count) throw InputError("an ELF file is damaged: it has no table of section names");
+  for (size_t index = 0; index < count; ++index) {
+    sections_[index].name = budget.spend(c_string_at(sections_[names_index].bytes, name_offsets[index]));
+  }
+}
+
+Bytes ElfFile::section_bytes(std::string_view name) const {
+  const auto found = std::ranges::find(sections_, name, &ElfSection::name);
+  return found == sections_.end() ? Bytes() : found->bytes;
+}
+
+std::vector<ElfSymbol> ElfFile::symbols() const {
+  const auto table = std::ranges::find(sections_, uint32_t{SHT_SYMTAB}, &ElfSection::type);
+  if (table == sections_.end()) return {};
+  Elf_Data* data = elf_getdata(elf_getscn(elf_.get(), table - sections_.begin()), nullptr);
+  if (data == nullptr) fail_on_elf();
+  if (table->link >= sections_.size()) throw InputError("an ELF file is damaged: its symbols have no names");
+  const auto indexes = std::ranges::find(sections_, uint32_t{SHT_SYMTAB_SHNDX}, &ElfSection::type);
+
+  ReuseBudget budget(bytes_);
+  std::vector<ElfSymbol> symbols;
+  GElf_Sym raw;
+  while (gelf_getsym(data, static_cast<int>(symbols.size()), &raw) != nullptr) {
+    const bool is_extended = raw.st_shndx == SHN_XINDEX && indexes != sections_.end();
+    symbols.push_back({.name = budget.spend(c_string_at(sections_[table->link].bytes, raw.st_name)),
+                       .size = raw.st_size,
+                       .section = is_extended ? read_at<uint32_t>(indexes->bytes, 4 * symbols.size()) : raw.st_shndx,
+                       .type = static_cast<uint8_t>(GELF_ST_TYPE(raw.st_info)),
+                       .binding = static_cast<uint8_t>(GELF_ST_BIND(raw.st_info)),
+                       .other = raw.st_other});
+  }
+  return symbols;
+}
+
+}  // namespace cudatrace

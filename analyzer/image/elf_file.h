@@ -1,0 +1,68 @@
+// The sections and symbols of an ELF file in memory, host or device, through libelf.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "analyzer/support/bytes.h"
+
+struct Elf;
+
+namespace cudatrace {
+
+inline constexpr Bytes kElfMagic = "\177ELF";
+
+struct ElfHeader {
+  uint8_t abi_version = 0;
+  uint16_t type = 0;
+  uint16_t machine = 0;
+  uint32_t version = 0;
+  uint32_t flags = 0;
+  uint64_t tables_end = 0;  // where the last of the header, the section table and the program table ends
+};
+
+// Needs only the header's own bytes. libelf would hide the section table of a file that is cut off.
+ElfHeader read_elf_header(Bytes bytes);
+
+struct ElfSection {
+  std::string_view name;
+  uint32_t type = 0;
+  uint32_t link = 0;
+  uint32_t info = 0;
+  uint64_t flags = 0;
+  uint64_t size = 0;
+  Bytes bytes;  // empty when it has none in the file
+};
+
+struct ElfSymbol {
+  std::string_view name;
+  uint64_t size = 0;
+  uint32_t section = 0;
+  uint8_t type = 0;
+  uint8_t binding = 0;
+  uint8_t other = 0;
+};
+
+class ElfFile {
+ public:
+  explicit ElfFile(Bytes bytes);
+
+  const ElfHeader& header() const { return header_; }
+  // Above the real size when the file is cut off. It then has no sections.
+  uint64_t expected_size() const { return expected_size_; }
+  const std::vector<ElfSection>& sections() const { return sections_; }
+  Bytes section_bytes(std::string_view name) const;
+  std::vector<ElfSymbol> symbols() const;
+
+ private:
+  void read_sections();
+
+  Bytes bytes_;
+  ElfHeader header_;
+  uint64_t expected_size_;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_;
+  std::vector<ElfSection> sections_;
+};
+
+}  // namespace cudatrace

@@ -1,0 +1,179 @@
+#include "analyzer/image/fatbin.h"
+
+#include <lz4.h>
+#include <zstd.h>
+
+#include <algorithm>
+
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+struct FatbinHeader {
+  uint32_t magic;
+  uint16_t version;
+  uint16_t header_size;
+  uint64_t body_size;
+};
+
+struct TextPlace {
+  uint32_t offset;  // from the start of the entry
+  uint32_t size;
+};
+
+struct FatbinEntryHeader {
+  uint16_t kind;
+  uint16_t version;
+  uint32_t header_size;
+  uint64_t padded_size;
+  uint32_t compressed_size;
+  uint32_t options_place;
+  uint16_t minor;
+  uint16_t major;
+  uint32_t sm;
+  TextPlace source_name;
+  uint64_t flags;
+  uint64_t key;
+  uint64_t unpacked_size;
+};
+static_assert(sizeof(FatbinHeader) == 16 && sizeof(FatbinEntryHeader) == 64);
+
+constexpr uint64_t kFlagDebug = 0x2;
+constexpr uint64_t kFlagZlib = 0x1000;
+constexpr uint64_t kFlagLz4 = 0x2000;
+constexpr uint64_t kFlagZstd = 0x8000;
+constexpr uint64_t kFlagScrambled = 0x10000;
+constexpr uint64_t kFlagSpecific = 0x100000;
+constexpr uint64_t kFlagFamily = 0x200000;
+constexpr uint64_t kLargestPlausibleSize = uint64_t{1} << 48;  // so that sums of sizes cannot wrap
+
+CodeKind entry_kind(uint16_t number) {
+  switch (number) {
+    case 1:
+      return CodeKind::ptx;
+    case 2:
+      return CodeKind::cubin;
+    case 8:
+      return CodeKind::lto_ir;
+    default:
+      return CodeKind::unknown;
+  }
+}
+
+Packing entry_packing(uint64_t flags) {
+  if ((flags & (kFlagZlib | kFlagScrambled)) != 0) return Packing::unknown;
+  if ((flags & kFlagZstd) != 0) return Packing::zstd;
+  return (flags & kFlagLz4) != 0 ? Packing::lz4 : Packing::plain;
+}
+
+Code entry_code(const FatbinEntryHeader& header) {
+  Code code{.kind = entry_kind(header.kind), .packing = entry_packing(header.flags)};
+  code.arch.sm = header.sm <= UINT16_MAX ? static_cast<int>(header.sm) : 0;
+  if ((header.flags & kFlagFamily) != 0) code.arch.suffix = ArchSuffix::family;
+  if ((header.flags & kFlagSpecific) != 0) code.arch.suffix = ArchSuffix::specific;
+  if (code.kind == CodeKind::ptx) code.ptx_version = {header.major, header.minor};
+  if (code.kind == CodeKind::cubin) code.cubin_abi = header.minor;
+  return code;
+}
+
+std::string_view header_text(Bytes header, TextPlace place) {
+  return holds(header, place.offset, place.size) ? trimmed(c_string_at(header.substr(place.offset, place.size), 0))
+                                                 : std::string_view();
+}
+
+// A few bytes can claim any size, so the claim is checked before memory is set aside for it.
+void check_unpacked_size(const FatbinEntry& entry) {
+  if (entry.unpacked_size > kMaxUnpackedEntry || entry.stored_size > kMaxUnpackedEntry) {
+    throw InputError("a fatbin entry of {} is over the limit of {}",
+                     readable_size(std::max(entry.unpacked_size, entry.stored_size)), readable_size(kMaxUnpackedEntry));
+  }
+  const uint64_t best_ratio = entry.code.packing == Packing::lz4 ? 256 : 32768;
+  if (entry.unpacked_size > entry.stored_size * best_ratio) {
+    throw InputError("a fatbin entry is damaged: {} bytes of {} cannot unpack to {}", entry.stored_size,
+                     to_string(entry.code.packing), entry.unpacked_size);
+  }
+}
+
+std::string decompressed(const FatbinEntry& entry) {
+  check_unpacked_size(entry);
+  std::string out(entry.unpacked_size, '\0');
+  const Bytes in = entry.payload;
+  // Both libraries report an error as a number that is far above any size once it is unsigned.
+  const size_t size = entry.code.packing == Packing::zstd
+                          ? ZSTD_decompress(out.data(), out.size(), in.data(), in.size())
+                          : static_cast<size_t>(LZ4_decompress_safe(in.data(), out.data(), static_cast<int>(in.size()),
+                                                                    static_cast<int>(out.size())));
+  if (size > out.size()) throw InputError("the {} data of a fatbin entry is damaged", to_string(entry.code.packing));
+  out.resize(size);
+  return out;
+}
+
+}  // namespace
+
+FatbinEntry read_fatbin_entry(Bytes bytes) {
+  const auto header = read_at<FatbinEntryHeader>(bytes, 0);
+  FatbinEntry entry{.code = entry_code(header),
+                    .debug = (header.flags & kFlagDebug) != 0,
+                    .header_size = header.header_size,
+                    .padded_size = header.padded_size};
+  const bool is_plain = entry.code.packing == Packing::plain;
+  entry.stored_size = is_plain ? header.padded_size : header.compressed_size;
+  entry.unpacked_size = is_plain ? header.padded_size : header.unpacked_size;
+  if (header.header_size < sizeof header || header.padded_size > kLargestPlausibleSize ||
+      entry.stored_size > header.padded_size) {
+    throw InputError("a fatbin entry is damaged: its header gives impossible sizes");
+  }
+  const Bytes whole_header = bytes.substr(0, header.header_size);
+  entry.source_name = header_text(whole_header, header.source_name);
+  if (entry.code.kind == CodeKind::ptx && header.options_place != 0 &&
+      holds(whole_header, header.options_place, sizeof(TextPlace))) {
+    entry.options = header_text(whole_header, read_at<TextPlace>(whole_header, header.options_place));
+  }
+  if (holds(bytes, entry.header_size, entry.stored_size)) {
+    entry.payload = bytes.substr(entry.header_size, entry.stored_size);
+  }
+  return entry;
+}
+
+Fatbin read_fatbin(Bytes bytes) {
+  if (!bytes.starts_with(kFatbinMagic)) throw InputError("a fatbin was expected, but its magic number is missing");
+  if (bytes.size() < sizeof(FatbinHeader)) return {.expected_size = sizeof(FatbinHeader), .truncated = true};
+  const auto header = read_at<FatbinHeader>(bytes, 0);
+  if (header.version != 1) throw InputError("a fatbin has version {}, and only version 1 is known", header.version);
+  if (header.header_size < sizeof header || header.body_size > kLargestPlausibleSize) {
+    throw InputError("a fatbin is damaged: its header gives impossible sizes");
+  }
+  Fatbin fatbin{.expected_size = header.header_size + header.body_size};
+  fatbin.truncated = bytes.size() < fatbin.expected_size;
+  bytes = bytes.substr(0, fatbin.expected_size);
+  for (uint64_t offset = header.header_size; offset < fatbin.expected_size;) {
+    if (fatbin.truncated && !holds(bytes, offset, sizeof(FatbinEntryHeader))) break;
+    if (fatbin.entries.size() == kMaxFatbinEntries) {
+      throw InputError("a fatbin has more than the limit of {} entries", kMaxFatbinEntries);
+    }
+    const FatbinEntry& entry = fatbin.entries.emplace_back(read_fatbin_entry(bytes.substr(offset)));
+    offset += entry.header_size + entry.padded_size;
+    if (offset > fatbin.expected_size) throw InputError("a fatbin is damaged: an entry runs past its end");
+  }
+  return fatbin;
+}
+
+std::vector<Fatbin> read_fatbins(Bytes bytes) {
+  std::vector<Fatbin> fatbins;
+  // A linker may pad between them with zeros.
+  for (size_t at = bytes.find_first_not_of('\0'); at != Bytes::npos; at = bytes.find_first_not_of('\0', at)) {
+    at += fatbins.emplace_back(read_fatbin(bytes.substr(at))).expected_size;
+  }
+  return fatbins;
+}
+
+std::string unpack(const FatbinEntry& entry) {
+  if (entry.payload.size() != entry.stored_size) throw InputError("only the header of this fatbin entry is present");
+  if (entry.code.packing == Packing::unknown) throw InputError("this fatbin entry is packed in an unknown way");
+  std::string bytes = entry.code.packing == Packing::plain ? std::string(entry.payload) : decompressed(entry);
+  if (entry.code.kind == CodeKind::ptx) bytes.resize(bytes.find_last_not_of('\0') + 1);
+  return bytes;
+}
+
+}  // namespace cudatrace

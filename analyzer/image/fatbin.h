@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "analyzer/image/code.h"
+#include "analyzer/support/bytes.h"
+
+namespace cudatrace {
+
+inline constexpr Bytes kFatbinMagic = "\x50\xed\x55\xba";
+inline constexpr uint64_t kMaxFatbinEntries = 65'536;
+inline constexpr uint64_t kMaxUnpackedEntry = uint64_t{1} << 30;
+
+// The views point into the bytes that were read.
+struct FatbinEntry {
+  Code code;
+  bool debug = false;
+  std::string_view source_name;  // only with -G or -lineinfo
+  std::string_view options;      // for ptxas, with PTX
+  uint64_t header_size = 0;
+  uint64_t padded_size = 0;  // from the end of the header to the next entry
+  uint64_t stored_size = 0;
+  uint64_t unpacked_size = 0;
+  Bytes payload;  // empty unless all of it was there
+};
+
+struct Fatbin {
+  std::vector<FatbinEntry> entries;
+  uint64_t expected_size = 0;
+  bool truncated = false;
+};
+
+// Needs the 64 fixed bytes of the header. The rest of it, and the payload, are taken if they follow.
+FatbinEntry read_fatbin_entry(Bytes bytes);
+
+// The fatbin at the start of `bytes`. One that is cut off gives the entries whose headers came before the cut.
+Fatbin read_fatbin(Bytes bytes);
+
+// Fatbins that lie back to back, as in a section or a file.
+std::vector<Fatbin> read_fatbins(Bytes bytes);
+
+// The cubin or PTX itself. PTX comes without its padding.
+std::string unpack(const FatbinEntry& entry);
+
+}  // namespace cudatrace

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string_view>
+
+#include "analyzer/support/bytes.h"
+
+namespace cudatrace {
+
+enum class Format {
+  fatbin,
+  cubin,
+  ptx,
+  host_elf,
+  static_library,
+  archive,
+  empty,
+  zeros,
+  fatbin_wrapper,
+  amd_gpu_code,
+  spirv,
+  llvm_ir,
+  windows_binary,
+  cuda_source,
+  html,
+  git_lfs_pointer,
+  utf16_text,
+  file_name,
+  text,
+  binary,
+};
+
+// No more than this is looked at, apart from the comments that PTX may start with.
+inline constexpr size_t kFormatProbeSize = 65536;
+
+// What the bytes look like. Their start is enough, and text may end in a NUL.
+Format format_of(Bytes bytes);
+
+inline bool is_device_code(Format format) {
+  return format == Format::fatbin || format == Format::cubin || format == Format::ptx;
+}
+
+// Completes "the file is ...": "CUDA C++ source", "a Git LFS pointer".
+std::string_view to_string(Format format);
+
+}  // namespace cudatrace

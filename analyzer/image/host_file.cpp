@@ -1,0 +1,110 @@
+#include "analyzer/image/host_file.h"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <iterator>
+
+#include "analyzer/image/elf_file.h"
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+constexpr std::string_view kRegisteredSection = ".nv_fatbin";
+constexpr std::string_view kRelocatableSection = "__nv_relfatbin";
+
+ElfFile open_whole_elf(Bytes bytes) {
+  ElfFile elf(bytes);
+  if (elf.expected_size() > bytes.size()) {
+    throw InputError("the file is cut off: it has {} bytes of the {} that its headers describe", bytes.size(),
+                     elf.expected_size());
+  }
+  return elf;
+}
+
+void append_section_fatbins(const ElfSection& section, std::vector<Fatbin>& out) {
+  for (Fatbin& fatbin : read_fatbins(section.bytes)) {
+    if (fatbin.truncated) throw InputError("a fatbin runs past the end of section {}", section.name);
+    out.push_back(std::move(fatbin));
+  }
+}
+
+void scan_for_fatbins(Bytes data, std::vector<Fatbin>& out) {
+  // With the version and the header's size, a match by chance is out of the question.
+  constexpr Bytes kStart("\x50\xed\x55\xba\x01\x00\x10\x00", 8);
+  // Each false start may cost a walk over many entries.
+  constexpr int kMaxFalseStarts = 256;
+  int false_starts = 0;
+  while (const void* found = memmem(data.data(), data.size(), kStart.data(), kStart.size())) {
+    data.remove_prefix(static_cast<const char*>(found) - data.data());
+    Fatbin fatbin;
+    try {
+      fatbin = read_fatbin(data);
+    } catch (const InputError&) {
+      fatbin.truncated = true;
+    }
+    if (fatbin.truncated && ++false_starts > kMaxFalseStarts) {
+      throw InputError("a section holds more than the limit of {} damaged fatbins", kMaxFalseStarts);
+    }
+    data.remove_prefix(fatbin.truncated ? kStart.size() : fatbin.expected_size);
+    if (!fatbin.truncated && !fatbin.entries.empty()) out.push_back(std::move(fatbin));
+  }
+}
+
+}  // namespace
+
+ModuleIds read_module_ids(Bytes section) {
+  constexpr std::string_view kLinked = "def ";
+  constexpr std::string_view kWithoutRdc = "__NV_MODULE_ID";
+  ModuleIds ids;
+  for (const std::string_view id : split(section, '\0')) {
+    if (id.starts_with(kLinked)) {
+      ids.device_linked.emplace_back(id.substr(kLinked.size()));
+    } else if (!id.empty() && id != kWithoutRdc) {
+      ids.compiled.emplace_back(id);
+    }
+  }
+  return ids;
+}
+
+std::string source_of_module(std::string_view id) {
+  constexpr size_t kLengthOffset = 10;  // after "_83bfe6dc_"
+  if (id.size() <= kLengthOffset || id[0] != '_' || id[kLengthOffset - 1] != '_') return std::string(id);
+  size_t length = 0;
+  const char* end = std::from_chars(id.data() + kLengthOffset, id.data() + id.size(), length).ptr;
+  const std::string_view rest = id.substr(end - id.data());
+  if (length == 0 || !rest.starts_with('_') || length >= rest.size()) return std::string(id);
+  std::string name(rest.substr(1, length));
+  if (const size_t dot = name.rfind('_'); dot != std::string::npos) name[dot] = '.';
+  return name;
+}
+
+HostFile read_host_file(Bytes bytes) {
+  const ElfFile elf = open_whole_elf(bytes);
+  HostFile file{.is_object = elf.header().type == ET_REL,
+                .modules = read_module_ids(elf.section_bytes("__nv_module_id"))};
+  for (const ElfSection& section : elf.sections()) {
+    if (section.name == kRegisteredSection) append_section_fatbins(section, file.registered);
+    if (section.name == kRelocatableSection) append_section_fatbins(section, file.relocatable);
+  }
+  return file;
+}
+
+std::vector<Fatbin> find_embedded_fatbins(Bytes bytes) {
+  const ElfFile elf = open_whole_elf(bytes);
+  std::vector<Fatbin> fatbins;
+  if (elf.sections().empty()) scan_for_fatbins(bytes, fatbins);
+  for (const ElfSection& section : elf.sections()) {
+    const bool is_data = section.type == SHT_PROGBITS && (section.flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC;
+    if (is_data && !section.bytes.empty() && section.name != kRegisteredSection &&
+        section.name != kRelocatableSection) {
+      scan_for_fatbins(section.bytes, fatbins);
+    }
+  }
+  return fatbins;
+}
+
+}  // namespace cudatrace

@@ -1,0 +1,67 @@
+#include "analyzer/image/image.h"
+
+#include <elf.h>
+
+#include "analyzer/image/cubin.h"
+#include "analyzer/image/ptx.h"
+
+namespace cudatrace {
+namespace {
+
+FatbinEntry bare_entry(const Code& code, Bytes bytes) {
+  return {.code = code,
+          .padded_size = bytes.size(),
+          .stored_size = bytes.size(),
+          .unpacked_size = bytes.size(),
+          .payload = bytes};
+}
+
+}  // namespace
+
+Image read_image(Bytes bytes) {
+  const Format format = format_of(bytes);
+  if (format == Format::fatbin) {
+    Fatbin fatbin = read_fatbin(bytes);
+    return {format, std::move(fatbin.entries), fatbin.expected_size, fatbin.truncated};
+  }
+  if (format == Format::cubin) {
+    if (bytes.size() < sizeof(Elf64_Ehdr)) return {format, {}, sizeof(Elf64_Ehdr), true};
+    const Cubin cubin = read_cubin(bytes);
+    return {format, {bare_entry(cubin.code, bytes)}, cubin.expected_size, cubin.truncated};
+  }
+  if (format == Format::ptx) {
+    const Ptx ptx = read_ptx(bytes);
+    return {format, {bare_entry(ptx.code, bytes)}, 0, ptx.truncated};
+  }
+  return {format};
+}
+
+bool is_readable(const FatbinEntry& entry) {
+  return (entry.code.kind == CodeKind::cubin || entry.code.kind == CodeKind::ptx) &&
+         entry.code.packing != Packing::unknown && !entry.payload.empty();
+}
+
+UnpackedEntry read_entry(const FatbinEntry& entry) {
+  UnpackedEntry result{entry.code};
+  if (entry.code.kind == CodeKind::cubin) {
+    Cubin cubin = read_cubin(unpack(entry));
+    result.code.toolkit = cubin.code.toolkit;
+    result.contents = std::move(cubin.contents);
+  } else if (entry.code.kind == CodeKind::ptx) {
+    Ptx ptx = read_ptx(unpack(entry));
+    result.code.toolkit = ptx.code.toolkit;
+    result.contents = std::move(ptx.contents);
+  } else {
+    throw InputError("only cubins and PTX can be read, and this is neither: {}", to_string(entry.code));
+  }
+  return result;
+}
+
+std::vector<Code> codes_of(const std::vector<FatbinEntry>& entries) {
+  std::vector<Code> codes;
+  codes.reserve(entries.size());
+  for (const FatbinEntry& entry : entries) codes.push_back(entry.code);
+  return codes;
+}
+
+}  // namespace cudatrace
