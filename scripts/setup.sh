@@ -79,19 +79,29 @@ has_complete_cuda13() {
 
 conda_command() { command -v micromamba || command -v mamba || command -v conda; }
 
+# Creates the environment .deps/$1 anew from conda-forge; further arguments name its packages.
+conda_create() {
+  say "Fetching $1 from conda-forge"
+  rm -rf "${deps:?}/$1"
+  "$(conda_command)" create --quiet --yes --prefix "$deps/$1" --override-channels --channel conda-forge "${@:2}" >/dev/null
+}
+
 need_pythons() {
-  local conda version
-  if ! conda=$(conda_command); then
+  if ! conda_command >/dev/null; then
     say "No micromamba, mamba or conda on PATH: Python stacks are tested only on the versions installed here"
     return
   fi
+  local version
   for version in 3.{9..14}; do
-    [[ -x $deps/python$version/bin/python$version ]] && continue
-    say "Fetching CPython $version from conda-forge"
-    rm -rf "$deps/python$version"
-    "$conda" create --quiet --yes --prefix "$deps/python$version" --override-channels --channel conda-forge \
-      "python=$version" >/dev/null
+    [[ -x $deps/python$version/bin/python$version ]] || conda_create "python$version" "python=$version"
   done
+}
+
+need_toolchain() {
+  is_installed toolchain && [[ -d $deps/toolchain ]] && return
+  conda_command >/dev/null || die "the glibc 2.17 toolchain comes from conda-forge: put micromamba, mamba or conda on PATH"
+  conda_create toolchain --file scripts/requirements/toolchain.txt
+  mark_installed toolchain
 }
 
 need_test_tools() {

@@ -1,0 +1,28 @@
+"""Turns an installed prefix into a wheel.
+
+The wheel holds no Python. Installers put its scripts in PREFIX/bin and its data in PREFIX, which rebuilds the layout of
+`cmake --install`. A Python launcher would pass an ignored SIGPIPE and a coerced locale on to the traced program.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from project_metadata import core_metadata, release_name
+
+
+def write_wheel(prefix: Path, platform: str, output: Path) -> Path:
+    tag = f"py3-none-{platform}"
+    with tempfile.TemporaryDirectory() as tree:
+        data = Path(tree, f"{release_name()}.data")
+        shutil.copytree(prefix, data / "data")
+        (data / "data/bin").rename(data / "scripts")
+
+        info = Path(tree, f"{release_name()}.dist-info")
+        info.mkdir()
+        (info / "METADATA").write_text(core_metadata())
+        (info / "WHEEL").write_text(f"Wheel-Version: 1.0\nGenerator: cudatrace\nRoot-Is-Purelib: false\nTag: {tag}\n")
+        subprocess.run([sys.executable, "-m", "wheel", "pack", "--dest-dir", output, tree], check=True)
+    return output / f"{release_name()}-{tag}.whl"

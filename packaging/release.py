@@ -1,0 +1,91 @@
+"""Makes an installed prefix independent of the toolchain that built it, and packs it as a tarball and a wheel.
+
+usage: release.py TOOLCHAIN PREFIX OUTPUT
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+from prefix_wheel import write_wheel
+from project_metadata import release_name
+
+GLIBC = re.compile(r"(ld-linux-x86-64|lib(c|m|dl|rt|pthread))\.so")
+# The packages whose code is in the release under another name or inside bin/cudatrace.
+BUILT_IN_PACKAGES = {"cli11", "fmt", "libarchive", "libgcc", "libstdcxx", "libunwind", "nlohmann_json", "xxhash"}
+
+
+def patchelf(*arguments: str | Path) -> str:
+    return subprocess.run(["patchelf", *arguments], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def needed_libraries(binary: Path) -> list[str]:
+    return [name for name in patchelf("--print-needed", binary).split() if not GLIBC.match(name)]
+
+
+def set_search_path(binary: Path, path: str) -> None:
+    # RPATH, unlike RUNPATH, comes before the LD_LIBRARY_PATH that the user has set for the traced program.
+    patchelf("--remove-rpath", binary)
+    patchelf("--force-rpath", "--set-rpath", path, binary)
+
+
+def copy_needed_libraries(binary: Path, toolchain: Path, folder: Path) -> set[str]:
+    """Returns the sonames of the copies."""
+    copied: set[str] = set()
+    for soname in needed_libraries(binary):
+        copy = folder / soname
+        if not copy.exists():
+            shutil.copyfile(toolchain / "lib" / soname, copy)
+            subprocess.run(["x86_64-conda-linux-gnu-strip", "--strip-unneeded", copy], check=True)
+            set_search_path(copy, "$ORIGIN")
+            copied |= {soname} | copy_needed_libraries(copy, toolchain, folder)
+    return copied
+
+
+def copy_licences(toolchain: Path, sonames: set[str], folder: Path) -> None:
+    shipped = {f"lib/{soname}" for soname in sonames}
+    index = []
+    for record in sorted((toolchain / "conda-meta").glob("*.json")):
+        package = json.loads(record.read_text(encoding="utf-8"))
+        name = package["name"]
+        if name not in BUILT_IN_PACKAGES and shipped.isdisjoint(package["files"]):
+            continue
+        texts = [path for path in Path(package["extracted_package_dir"], "info/licenses").rglob("*") if path.is_file()]
+        texts += [toolchain / path for path in package["files"] if path.startswith("share/licenses/")]
+        if not texts:
+            raise SystemExit(f"the package cache holds no licence for {name}; delete {toolchain} and run again")
+        (folder / name).mkdir(parents=True)
+        for text in texts:
+            shutil.copyfile(text, folder / name / text.name)
+        index.append(f"{name} {package['version']}: {package['license']}\n")
+    (folder / "INDEX").write_text("".join(index))
+
+
+def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
+
+
+def main(toolchain: Path, prefix: Path, output: Path) -> None:
+    command = prefix / "bin/cudatrace"
+    sonames = copy_needed_libraries(command, toolchain, prefix / "lib/cudatrace")
+    set_search_path(command, "$ORIGIN/../lib/cudatrace")
+    # The compiler adds its own folder to everything that it links.
+    patchelf("--remove-rpath", prefix / "lib/libcudatrace.so")
+    copy_licences(toolchain, sonames, prefix / "share/doc/cudatrace/third-party")
+
+    output.mkdir(exist_ok=True)
+    with tarfile.open(output / f"{release_name()}-linux-x86_64.tar.gz", "w:gz") as tarball:
+        tarball.add(prefix, release_name(), filter=without_owner)
+    write_wheel(prefix, "manylinux2014_x86_64", output)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

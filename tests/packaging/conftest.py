@@ -1,0 +1,39 @@
+"""These tests read dist/ and .deps/toolchain, so scripts/release.sh comes first."""
+
+import pytest
+from installs import REPOSITORY, compile_for_old_glibc, install_in_new_venv, run
+
+
+def released(pattern):
+    (path,) = (REPOSITORY / "dist").glob(pattern)
+    return path
+
+
+@pytest.fixture(scope="session")
+def tarball_prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tarball")
+    run("tar", "-xf", released("*.tar.gz"), "-C", folder)
+    (unpacked,) = folder.iterdir()
+    return unpacked.rename(folder / "déplacé")
+
+
+@pytest.fixture(scope="session")
+def wheel_prefix(tmp_path_factory):
+    return install_in_new_venv(tmp_path_factory.mktemp("wheel"), "--no-index", released("*manylinux2014_x86_64.whl"))
+
+
+@pytest.fixture(scope="session", params=["tarball_prefix", "wheel_prefix"])
+def prefix(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def failing_program(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("program")
+    driver = compile_for_old_glibc("failing_driver.c", folder / "libcuda.so.1", "-shared", "-Wl,-soname,libcuda.so.1")
+    return compile_for_old_glibc("failing_program.c", folder / "program", driver, "-Wl,-rpath,$ORIGIN")
+
+
+@pytest.fixture(autouse=True)
+def outside_the_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
