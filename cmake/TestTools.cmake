@@ -52,9 +52,10 @@ find_program(CUDATRACE_NVCC nvcc HINTS ${deps}/cuda13/nvidia/cu13/bin NO_CACHE)
 if(NOT CUDATRACE_NVCC)
   message(FATAL_ERROR "The tests need nvcc 13; scripts/test.sh fetches it")
 endif()
-# nvcc looks for its parts beside the path that it was started by.
-file(REAL_PATH ${CUDATRACE_NVCC} CUDATRACE_NVCC)
-get_filename_component(toolkit ${CUDATRACE_NVCC}/../.. ABSOLUTE)
+# The nvcc on PATH may be a wrapper script, far from its toolkit.
+execute_process(COMMAND ${CUDATRACE_NVCC} --dryrun -E -x cu /dev/null ERROR_VARIABLE settings)
+string(REGEX MATCH "#\\$ TOP=([^\n]*)" _ "${settings}")
+get_filename_component(toolkit "${CMAKE_MATCH_1}" ABSOLUTE)
 find_path(CUDATRACE_CUDA_INCLUDE cuda.h PATHS ${toolkit}/include NO_DEFAULT_PATH NO_CACHE REQUIRED)
 find_path(CUDATRACE_CUDA_LIB libcudart.so.13 PATHS ${toolkit}/lib64 ${toolkit}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
 

@@ -71,7 +71,7 @@ need_pip_toolkit() {
 has_complete_cuda13() {
   have nvcc && [[ $(nvcc --version) == *'release 13.'* ]] || return 1
   local toolkit file
-  toolkit=$(dirname "$(realpath "$(command -v nvcc)")")/..
+  toolkit=$(nvcc --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^#\$ TOP=//p')
   for file in include/{cuda,cuda_runtime,cupti,nvrtc,nvJitLink}.h lib64/lib{cudart,cupti,nvrtc,nvJitLink}.so; do
     [[ -e $toolkit/$file ]] || return 1
   done
