@@ -100,12 +100,28 @@ Bytes ElfFile::section_bytes(std::string_view name) const {
   return found == sections_.end() ? Bytes() : found->bytes;
 }
 
-std::vector<ElfSymbol> ElfFile::symbols() const {
-  const auto table = std::ranges::find(sections_, uint32_t{SHT_SYMTAB}, &ElfSection::type);
+ElfFile::Table ElfFile::table_of_type(uint32_t type) const {
+  const auto table = std::ranges::find(sections_, type, &ElfSection::type);
   if (table == sections_.end()) return {};
   Elf_Data* data = elf_getdata(elf_getscn(elf_.get(), table - sections_.begin()), nullptr);
   if (data == nullptr) fail_on_elf();
-  if (table->link >= sections_.size()) throw InputError("an ELF file is damaged: its symbols have no names");
+  if (table->link >= sections_.size()) throw InputError("an ELF file is damaged: a table has no section of names");
+  return {data, sections_[table->link].bytes};
+}
+
+std::vector<std::string_view> ElfFile::needed_libraries() const {
+  const auto [data, names] = table_of_type(SHT_DYNAMIC);
+  ReuseBudget budget(bytes_);
+  std::vector<std::string_view> needed;
+  GElf_Dyn raw;
+  for (int index = 0; gelf_getdyn(data, index, &raw) != nullptr && raw.d_tag != DT_NULL; ++index) {
+    if (raw.d_tag == DT_NEEDED) needed.push_back(budget.spend(c_string_at(names, raw.d_un.d_val)));
+  }
+  return needed;
+}
+
+std::vector<ElfSymbol> ElfFile::symbols() const {
+  const auto [data, names] = table_of_type(SHT_SYMTAB);
   const auto indexes = std::ranges::find(sections_, uint32_t{SHT_SYMTAB_SHNDX}, &ElfSection::type);
 
   ReuseBudget budget(bytes_);
@@ -113,7 +129,7 @@ std::vector<ElfSymbol> ElfFile::symbols() const {
   GElf_Sym raw;
   while (gelf_getsym(data, static_cast<int>(symbols.size()), &raw) != nullptr) {
     const bool is_extended = raw.st_shndx == SHN_XINDEX && indexes != sections_.end();
-    symbols.push_back({.name = budget.spend(c_string_at(sections_[table->link].bytes, raw.st_name)),
+    symbols.push_back({.name = budget.spend(c_string_at(names, raw.st_name)),
                        .size = raw.st_size,
                        .section = is_extended ? read_at<uint32_t>(indexes->bytes, 4 * symbols.size()) : raw.st_shndx,
                        .type = static_cast<uint8_t>(GELF_ST_TYPE(raw.st_info)),

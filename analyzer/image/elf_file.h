@@ -1,13 +1,13 @@
 // The sections and symbols of an ELF file in memory, host or device, through libelf.
 #pragma once
 
+#include <libelf.h>
+
 #include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "analyzer/support/bytes.h"
-
-struct Elf;
 
 namespace cudatrace {
 
@@ -54,9 +54,16 @@ class ElfFile {
   const std::vector<ElfSection>& sections() const { return sections_; }
   Bytes section_bytes(std::string_view name) const;
   std::vector<ElfSymbol> symbols() const;
+  std::vector<std::string_view> needed_libraries() const;
 
  private:
+  struct Table {
+    Elf_Data* data = nullptr;
+    Bytes names;
+  };
+
   void read_sections();
+  Table table_of_type(uint32_t type) const;
 
   Bytes bytes_;
   ElfHeader header_;

@@ -109,6 +109,38 @@ std::string decompressed(const FatbinEntry& entry) {
   return out;
 }
 
+FatbinHeader checked_fatbin_header(Bytes bytes) {
+  const auto header = read_at<FatbinHeader>(bytes, 0);
+  if (header.version != 1) throw InputError("a fatbin has version {}, and only version 1 is known", header.version);
+  if (header.header_size < sizeof header || header.body_size > kLargestPlausibleSize) {
+    throw InputError("a fatbin is damaged: its header gives impossible sizes");
+  }
+  return header;
+}
+
+enum class Payloads { present, left_out };
+
+Fatbin walk_fatbin(Bytes bytes, Payloads payloads) {
+  if (!bytes.starts_with(kFatbinMagic)) throw InputError("a fatbin was expected, but its magic number is missing");
+  if (bytes.size() < sizeof(FatbinHeader)) return {.expected_size = sizeof(FatbinHeader), .truncated = true};
+  const FatbinHeader header = checked_fatbin_header(bytes);
+  Fatbin fatbin{.expected_size = header.header_size + header.body_size};
+  uint64_t at = header.header_size;       // in `bytes`
+  uint64_t covered = header.header_size;  // of the whole fatbin
+  while (covered < fatbin.expected_size && holds(bytes, at, sizeof(FatbinEntryHeader))) {
+    if (fatbin.entries.size() == kMaxFatbinEntries) {
+      throw InputError("a fatbin has more than the limit of {} entries", kMaxFatbinEntries);
+    }
+    FatbinEntry& entry = fatbin.entries.emplace_back(read_fatbin_entry(bytes.substr(at)));
+    if (payloads == Payloads::left_out) entry.payload = {};
+    at += entry.header_size + (payloads == Payloads::present ? entry.padded_size : 0);
+    covered += entry.header_size + entry.padded_size;
+  }
+  if (covered > fatbin.expected_size) throw InputError("a fatbin is damaged: an entry runs past its end");
+  fatbin.truncated = covered < fatbin.expected_size || at > bytes.size();
+  return fatbin;
+}
+
 }  // namespace
 
 FatbinEntry read_fatbin_entry(Bytes bytes) {
@@ -136,28 +168,8 @@ FatbinEntry read_fatbin_entry(Bytes bytes) {
   return entry;
 }
 
-Fatbin read_fatbin(Bytes bytes) {
-  if (!bytes.starts_with(kFatbinMagic)) throw InputError("a fatbin was expected, but its magic number is missing");
-  if (bytes.size() < sizeof(FatbinHeader)) return {.expected_size = sizeof(FatbinHeader), .truncated = true};
-  const auto header = read_at<FatbinHeader>(bytes, 0);
-  if (header.version != 1) throw InputError("a fatbin has version {}, and only version 1 is known", header.version);
-  if (header.header_size < sizeof header || header.body_size > kLargestPlausibleSize) {
-    throw InputError("a fatbin is damaged: its header gives impossible sizes");
-  }
-  Fatbin fatbin{.expected_size = header.header_size + header.body_size};
-  fatbin.truncated = bytes.size() < fatbin.expected_size;
-  bytes = bytes.substr(0, fatbin.expected_size);
-  for (uint64_t offset = header.header_size; offset < fatbin.expected_size;) {
-    if (fatbin.truncated && !holds(bytes, offset, sizeof(FatbinEntryHeader))) break;
-    if (fatbin.entries.size() == kMaxFatbinEntries) {
-      throw InputError("a fatbin has more than the limit of {} entries", kMaxFatbinEntries);
-    }
-    const FatbinEntry& entry = fatbin.entries.emplace_back(read_fatbin_entry(bytes.substr(offset)));
-    offset += entry.header_size + entry.padded_size;
-    if (offset > fatbin.expected_size) throw InputError("a fatbin is damaged: an entry runs past its end");
-  }
-  return fatbin;
-}
+Fatbin read_fatbin(Bytes bytes) { return walk_fatbin(bytes, Payloads::present); }
+Fatbin read_fatbin_headers(Bytes bytes) { return walk_fatbin(bytes, Payloads::left_out); }
 
 std::vector<Fatbin> read_fatbins(Bytes bytes) {
   std::vector<Fatbin> fatbins;

@@ -17,7 +17,7 @@ inline constexpr uint64_t kMaxUnpackedEntry = uint64_t{1} << 30;
 struct FatbinEntry {
   Code code;
   bool debug = false;
-  std::string_view source_name;  // only with -G or -lineinfo
+  std::string_view source_name;  // with -G or -lineinfo; after a device link, the objects that went in
   std::string_view options;      // for ptxas, with PTX
   uint64_t header_size = 0;
   uint64_t padded_size = 0;  // from the end of the header to the next entry
@@ -37,6 +37,9 @@ FatbinEntry read_fatbin_entry(Bytes bytes);
 
 // The fatbin at the start of `bytes`. One that is cut off gives the entries whose headers came before the cut.
 Fatbin read_fatbin(Bytes bytes);
+
+// A fatbin with its payloads left out, as a trace keeps it: its header, then the header of each entry.
+Fatbin read_fatbin_headers(Bytes bytes);
 
 // Fatbins that lie back to back, as in a section or a file.
 std::vector<Fatbin> read_fatbins(Bytes bytes);

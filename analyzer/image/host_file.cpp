@@ -86,6 +86,7 @@ HostFile read_host_file(Bytes bytes) {
   const ElfFile elf = open_whole_elf(bytes);
   HostFile file{.is_object = elf.header().type == ET_REL,
                 .modules = read_module_ids(elf.section_bytes("__nv_module_id"))};
+  for (const std::string_view name : elf.needed_libraries()) file.needed.emplace_back(name);
   for (const ElfSection& section : elf.sections()) {
     if (section.name == kRegisteredSection) append_section_fatbins(section, file.registered);
     if (section.name == kRelocatableSection) append_section_fatbins(section, file.relocatable);

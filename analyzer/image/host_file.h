@@ -26,6 +26,7 @@ struct HostFile {
   std::vector<Fatbin> registered;   // .nv_fatbin
   std::vector<Fatbin> relocatable;  // __nv_relfatbin
   ModuleIds modules;
+  std::vector<std::string> needed;  // the shared libraries that it names
 };
 
 HostFile read_host_file(Bytes bytes);
