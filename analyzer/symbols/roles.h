@@ -1,0 +1,33 @@
+// Whose code each frame of a stack is.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "analyzer/symbols/frame.h"
+
+namespace cudatrace {
+
+// For a native or a Python frame. Symbolizer::resolve has already applied it to its own.
+FrameRole role_of(const Frame& frame);
+
+// "cuBLAS" for any path of libcublas or libcublasLt, and so on. Empty for a file that is no NVIDIA library.
+std::string_view nvidia_library_name(std::string_view path);
+
+// "PyTorch", "cuBLAS", "libc", "CUDA runtime", a Python package, or the binary's file name.
+std::string component_of(const Frame& frame);
+
+// Without the driver, the runtime and nvcc's launch stubs at its inner end, and process start-up at its outer end.
+// This is the stack to put in a finding: renderers lead with the program's frames and fold the rest.
+Stack without_runtime(const Stack& stack);
+
+// As without_runtime, and starting at the program's own code where the stack has any.
+Stack from_program(const Stack& stack);
+
+// The runtime function through which the stack entered CUDA, such as "cudaMalloc". Empty when there is none.
+std::string runtime_entry(const Stack& stack);
+
+// The outermost NVIDIA library that the call came through, such as "cuBLAS". Empty when there is none.
+std::string_view library_entry(const Stack& stack);
+
+}  // namespace cudatrace
