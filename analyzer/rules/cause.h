@@ -1,8 +1,13 @@
 #pragma once
 
+#include <optional>
+#include <span>
+#include <string_view>
+
 namespace cudatrace {
 
 // A cause's id is its name here with hyphens. Scripts rely on the ids: never rename one.
+// Each has a row in its family's file under catalogue/.
 enum class Cause {
   arch_not_built,
   gpu_too_old,
@@ -85,7 +90,28 @@ enum class Cause {
   kernel_trap,
   kernel_timeout,
   call_unfinished,
-  unknown,
+  unknown,  // stays last
 };
+
+struct CauseInfo {
+  Cause cause;
+  std::string_view id;
+  std::string_view title;
+  std::string_view meaning;
+  std::string_view symptoms;  // how it shows
+  std::string_view evidence;  // what decides it
+  std::string_view remedy;
+};
+
+struct CauseFamily {
+  std::string_view title;
+  std::span<const CauseInfo> causes;
+};
+
+std::span<const CauseFamily> cause_families();
+const CauseInfo& cause_info(Cause cause);
+const CauseFamily& family_of(Cause cause);
+std::string_view cause_id(Cause cause);
+std::optional<Cause> parse_cause(std::string_view id);
 
 }  // namespace cudatrace
