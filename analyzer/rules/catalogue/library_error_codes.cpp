@@ -38,7 +38,7 @@ std::span<const ErrorCode> library_error_codes() {
       {nvrtc, 16, "NVRTC_ERROR_CANCELLED", "", "", "The program's own callback cancelled the compilation.", {}},
       {nvrtc, 17, "NVRTC_ERROR_TIME_TRACE_FILE_WRITE_FAILED", "", "", "The compile-time trace could not be written.",
        {}},
-      {nvrtc, 18, "NVRTC_ERROR_BUSY", "", "", "Something that the call needs is in use by another caller. Try again.",
+      {nvrtc, 18, "NVRTC_ERROR_BUSY", "", "", "Another process holds the lock on the bundled headers. Try again.",
        {}},
       {nvjitlink, 0, "NVJITLINK_SUCCESS", "", "", "The call worked.", {}},
       {nvjitlink, 1, "NVJITLINK_ERROR_UNRECOGNIZED_OPTION", "", "",
