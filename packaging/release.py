@@ -31,8 +31,13 @@ def needed_libraries(binary: Path) -> list[str]:
 
 def set_search_path(binary: Path, path: str) -> None:
     # RPATH, unlike RUNPATH, comes before the LD_LIBRARY_PATH that the user has set for the traced program.
-    patchelf("--remove-rpath", binary)
     patchelf("--force-rpath", "--set-rpath", path, binary)
+
+
+def remove_search_path(binary: Path) -> None:
+    # Removal alone would leave the old text in the file.
+    set_search_path(binary, "$ORIGIN")
+    patchelf("--remove-rpath", binary)
 
 
 def copy_needed_libraries(binary: Path, toolchain: Path, folder: Path) -> set[str]:
@@ -78,7 +83,7 @@ def main(toolchain: Path, prefix: Path, output: Path) -> None:
     sonames = copy_needed_libraries(command, toolchain, prefix / "lib/cudatrace")
     set_search_path(command, "$ORIGIN/../lib/cudatrace")
     # The compiler adds its own folder to everything that it links.
-    patchelf("--remove-rpath", prefix / "lib/libcudatrace.so")
+    remove_search_path(prefix / "lib/libcudatrace.so")
     copy_licences(toolchain, sonames, prefix / "share/doc/cudatrace/third-party")
 
     output.mkdir(exist_ok=True)
