@@ -1,0 +1,114 @@
+#include "analyzer/model/call_text.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "analyzer/support/text.h"
+#include "analyzer/symbols/names.h"
+
+namespace cudatrace {
+namespace {
+
+constexpr size_t kKernelNameLimit = 200;
+
+std::string enumerator_text(const Trace& trace, std::string_view type, uint64_t value) {
+  const std::string_view name = trace.enumerator(type, value);
+  return name.empty() ? std::to_string(static_cast<int64_t>(value)) : std::string(name);
+}
+
+std::string address_text(uint64_t word) { return word == 0 ? "NULL" : fmt::format("{:#x}", word); }
+
+std::string column_text(const Trace& trace, const Call& call, const Column& column, uint64_t word) {
+  switch (column.form) {
+    case Function::kSigned:
+      return std::to_string(static_cast<int64_t>(word));
+    case Function::kPointer:
+    case Function::kHandle:
+      return address_text(word);
+    case Function::kEnum:
+      return enumerator_text(trace, column.type, word);
+    case Function::kFloat:
+      return fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(word)));
+    case Function::kDouble:
+      return fmt::format("{}", std::bit_cast<double>(word));
+    case Function::kString:
+      return word == 0 ? "NULL" : fmt::format("\"{}\"", call.string_arg(column.name).value_or(""));
+    default:
+      return std::to_string(word);
+  }
+}
+
+// Words that repeat every `stride`: a key, then its value.
+std::string options_text(const Trace& trace, Words words, size_t stride, std::string_view key_type) {
+  constexpr uint64_t kLowestAddress = uint64_t{1} << 32;
+  std::vector<std::string> options;
+  for (size_t i = 0; i + 1 < words.size(); i += stride) {
+    const uint64_t value = words[i + 1];
+    options.push_back(fmt::format("{}={}", enumerator_text(trace, key_type, words[i]),
+                                  value < kLowestAddress ? std::to_string(value) : address_text(value)));
+  }
+  return "[" + joined(options, ", ") + "]";
+}
+
+void add_attachments(const Trace& trace, const Call& call, std::vector<DecodedArgument>& arguments) {
+  if (const Kernel* kernel = find_id(trace.kernels, call.kernel); kernel != nullptr && !kernel->name.empty()) {
+    arguments.push_back({"kernel_name", "\"" + short_name(demangle(kernel->name), kKernelNameLimit) + "\""});
+  }
+  if (call.image != 0) arguments.push_back({"image_id", std::to_string(call.image)});
+  if (const Words options = call.items.words(ItemType::jit_options); !options.empty()) {
+    arguments.push_back({"jit_options", options_text(trace, options, 2, "CUjit_option")});
+  }
+  if (const Words attributes = call.items.words(ItemType::launch_attributes); !attributes.empty()) {
+    const std::string_view type = call.is_driver() ? "CUlaunchAttributeID" : "cudaLaunchAttributeID";
+    arguments.push_back({"launch_attributes", options_text(trace, attributes, 3, type)});
+  }
+  if (const Words buffer = call.items.words(ItemType::argument_buffer); !buffer.empty()) {
+    arguments.push_back({"argument_buffer_size", std::to_string(buffer[0])});
+  }
+}
+
+}  // namespace
+
+std::vector<DecodedArgument> decode_arguments(const Trace& trace, const Call& call) {
+  std::vector<DecodedArgument> arguments;
+  const Words words = call.items.words();
+  for (size_t i = 0; i < std::min(words.size(), call.info->columns.size()); ++i) {
+    const Column& column = call.info->columns[i];
+    if (column.is_output && call.failed()) continue;
+    arguments.push_back({std::string(column.name), column_text(trace, call, column, words[i]), column.is_output});
+  }
+  add_attachments(trace, call, arguments);
+  return arguments;
+}
+
+std::string_view result_name(const Trace& trace, const Call& call) {
+  const auto value = static_cast<uint64_t>(call.result);
+  switch (call.info->api) {
+    case Api::driver:
+      return trace.enumerator("CUresult", value);
+    case Api::nvrtc:
+      return trace.enumerator("nvrtcResult", value);
+    case Api::nvjitlink:
+      return trace.enumerator("nvJitLinkResult", value);
+    default:
+      return trace.enumerator("cudaError_t", value);
+  }
+}
+
+std::string call_line(const Trace& trace, const Call& call) {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  for (const DecodedArgument& argument : decode_arguments(trace, call)) {
+    (argument.is_output ? outputs : inputs).push_back(argument.name + "=" + argument.text);
+  }
+  std::string line =
+      fmt::format("{}({}) = {}", call.name().empty() ? "?" : call.name(), joined(inputs, ", "), call.result);
+  if (const std::string_view name = result_name(trace, call); call.failed() && !name.empty())
+    line += fmt::format(" {}", name);
+  if (!outputs.empty()) line += " {" + joined(outputs, ", ") + "}";
+  if (call.has(Call::kCaptured)) line += " (captured)";
+  return line;
+}
+
+}  // namespace cudatrace

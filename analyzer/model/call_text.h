@@ -1,0 +1,26 @@
+// A call as one line, in the manner of strace. The text is raw: escape it before it reaches a terminal.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analyzer/trace/trace.h"
+
+namespace cudatrace {
+
+struct DecodedArgument {
+  std::string name;
+  std::string text;  // a number, an enumerator or a quoted string
+  bool is_output = false;
+};
+
+// Its columns, then its kernel, JIT options and launch attributes. A call that failed has no outputs.
+std::vector<DecodedArgument> decode_arguments(const Trace& trace, const Call& call);
+
+// Empty when the trace does not name it.
+std::string_view result_name(const Trace& trace, const Call& call);
+
+// "cuMemAlloc(bytesize=4096) = 0 {dptr=0x7f2a00000000}"
+std::string call_line(const Trace& trace, const Call& call);
+
+}  // namespace cudatrace

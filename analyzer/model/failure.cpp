@@ -1,0 +1,187 @@
+#include "analyzer/model/failure.h"
+
+#include <map>
+#include <tuple>
+
+#include "analyzer/model/process.h"
+#include "analyzer/model/results.h"
+
+namespace cudatrace {
+namespace {
+
+using SiteKey = std::tuple<Id, Id, int>;
+
+// CUPTI reports a static runtime's call after its log line, and a moment later than the line itself.
+constexpr Time kLogLineSlack = 1'000'000;
+
+bool is_failure(const Call& call) { return call.failed() && call.result != result::kNotReady; }
+
+// A runtime call may recover from a driver failure and then fail on another, so the last one with its own result wins.
+const Call* deciding_call(const Call& outer, const std::vector<const Call*>& failed) {
+  const Call* deciding = nullptr;
+  for (const Call* inner : failed) {
+    const bool is_lazy_start = inner->result == result::kInvalidContext && outer.result != inner->result;
+    const bool outranked = deciding != nullptr && deciding->result == outer.result && inner->result != outer.result;
+    if (!is_lazy_start && !outranked) deciding = inner;
+  }
+  return deciding;
+}
+
+// A runtime query that succeeded leaves no record, but neither does a call that never returned.
+bool is_absorbed(const Trace& trace, const Call& call) {
+  if (call.parent != nullptr) return !call.parent->failed();
+  return call.outer != 0 && trace.function(call.outer).is_query != 0;
+}
+
+void add_failed_calls(const Process& process, std::vector<Failure>& failures) {
+  const Trace& trace = process.trace();
+  std::unordered_map<const Call*, std::vector<const Call*>> failed_inside;
+  for (const Call& call : trace.calls) {
+    if (is_failure(call) && call.parent != nullptr && is_failure(*call.parent)) {
+      failed_inside[call.parent].push_back(&call);
+    }
+  }
+  for (const Call& call : trace.calls) {
+    if (!is_failure(call) || (call.parent != nullptr && is_failure(*call.parent))) continue;
+    Failure& failure = failures.emplace_back(Failure{.process = &process, .call = &call, .result = call.result});
+    if (call.is_driver()) {
+      failure.driver = &call;
+      failure.absorbed = is_absorbed(trace, call);
+    } else {
+      failure.runtime = &call;
+      if (const auto* inside = find_id(failed_inside, &call)) failure.driver = deciding_call(call, *inside);
+    }
+  }
+}
+
+// A site's repeats are credited to its last recorded failure. A site whose last failure has no record gets a stand-in.
+void add_sites(const Process& process, std::vector<Failure>& failures, std::deque<Call>& made_up) {
+  const Trace& trace = process.trace();
+  std::map<SiteKey, std::pair<size_t, uint64_t>> recorded;  // the last failure's index, and how many
+  for (size_t i = 0; i < failures.size(); ++i) {
+    const Call& call = *failures[i].call;
+    auto& [last, count] = recorded[{call.function, call.stack, call.result}];
+    last = i;
+    ++count;
+  }
+  for (const format::FailureSite& site : trace.failure_sites) {
+    if (site.result == 0 || site.result == result::kNotReady) continue;
+    if (const auto* seen = find_id(recorded, {site.function, site.stack, site.result})) {
+      failures[seen->first].count += site.count - std::min(site.count, seen->second);
+    } else if (site.outer == 0 && !trace.gaps.empty()) {
+      const Call& call = made_up.emplace_back(Call{
+          {.start = site.last, .end = site.last, .result = site.result, .function = site.function, .stack = site.stack},
+          &trace.function(site.function)});
+      Failure& failure = failures.emplace_back(Failure{.process = &process,
+                                                       .call = &call,
+                                                       .result = site.result,
+                                                       .source = Failure::Source::site,
+                                                       .count = site.count});
+      (call.is_driver() ? failure.driver : failure.runtime) = &call;
+    }
+  }
+}
+
+bool is_inside_failed_call(const Trace& trace, const DriverLog& line) {
+  const auto after = std::ranges::upper_bound(trace.calls, line.time + kLogLineSlack, {}, &Call::start);
+  constexpr std::ptrdiff_t kCallsSearched = 4096;
+  return std::any_of(after - std::min(after - trace.calls.begin(), kCallsSearched), after, [&](const Call& call) {
+    return call.thread == line.thread && call.failed() && call.finish() + kLogLineSlack >= line.time &&
+           (call.start <= line.time || call.has(Call::kFromCupti));
+  });
+}
+
+void add_log_lines(const Process& process, std::vector<Failure>& failures, std::deque<Call>& made_up) {
+  const Trace& trace = process.trace();
+  for (const DriverLog& line : trace.driver_logs) {
+    if (line.function != 0 || line.level != 0 || line.stack == 0 || is_inside_failed_call(trace, line)) continue;
+    const Call& call = made_up.emplace_back(Call{
+        {.start = line.time, .end = line.time, .thread = line.thread, .result = result::kUnseen, .stack = line.stack}});
+    failures.push_back(
+        {.process = &process, .call = &call, .result = result::kUnseen, .source = Failure::Source::log_line});
+  }
+}
+
+void add_waits(const Process& process, std::vector<Failure>& failures) {
+  for (const format::Wait& wait : process.trace().waits) {
+    const Call* launch = result::is_sticky(wait.result) ? process.trace().call_at(wait.call) : nullptr;
+    if (launch == nullptr || launch->failed()) continue;
+    failures.push_back({.process = &process,
+                        .call = launch,
+                        .driver = launch,
+                        .result = wait.result,
+                        .source = Failure::Source::wait});
+  }
+}
+
+}  // namespace
+
+std::vector<Failure> collect_failures(const Process& process, std::deque<Call>& made_up) {
+  std::vector<Failure> failures;
+  add_failed_calls(process, failures);
+  add_sites(process, failures, made_up);
+  add_log_lines(process, failures, made_up);
+  add_waits(process, failures);
+  std::ranges::stable_sort(failures, {}, &Failure::time);
+  return failures;
+}
+
+bool Failure::has_result(std::initializer_list<int> codes) const {
+  return std::ranges::any_of(codes, [&](int code) { return has_result(code); });
+}
+
+std::string Failure::name() const { return process->name_of(*call); }
+
+CallKind Failure::kind() const { return runtime != nullptr ? process->kind_of(*runtime) : kind_of_function(name()); }
+
+Id Failure::stack() const { return call->stack != 0 ? call->stack : innermost().stack; }
+
+uint64_t Failure::context() const { return innermost().context != 0 ? innermost().context : call->context; }
+
+const Device* Failure::device() const { return process->device_of_context(context(), time()); }
+
+const Kernel* Failure::kernel() const {
+  const auto& kernels = process->trace().kernels;
+  if (const Kernel* own = find_id(kernels, innermost().kernel != 0 ? innermost().kernel : call->kernel)) return own;
+  for (const Call* inner : inner_calls()) {
+    if (const Kernel* named = find_id(kernels, inner->kernel)) return named;
+  }
+  return nullptr;
+}
+
+const ImageRecord* Failure::image() const {
+  const Trace& trace = process->trace();
+  if (const Id own = innermost().image != 0 ? innermost().image : call->image) return find_id(trace.images, own);
+  if (const Kernel* launched = kernel(); launched != nullptr && launched->image != 0) {
+    return find_id(trace.images, launched->image);
+  }
+  if (const auto handle = innermost().arg_of_type({"CUmodule", "CUlibrary"})) {
+    for (const ObjectKind holder : {ObjectKind::module, ObjectKind::library}) {
+      const Object* object = process->objects().latest(holder, *handle, innermost().start);
+      if (object != nullptr) return find_id(trace.images, static_cast<Id>(object->parent));
+    }
+  }
+  const HostFunction* function = first_evidence(trace.host_functions);
+  return function != nullptr ? find_id(trace.images, function->image) : nullptr;
+}
+
+std::vector<const Call*> Failure::inner_calls() const {
+  std::vector<const Call*> inner;
+  if (runtime == nullptr) return inner;
+  for (const Call& candidate : process->calls_between(runtime->start, runtime->finish())) {
+    if (candidate.parent == runtime) inner.push_back(&candidate);
+  }
+  return inner;
+}
+
+std::vector<std::string_view> Failure::log_lines() const {
+  const auto& logs = process->trace().driver_logs;
+  std::vector<std::string_view> lines;
+  auto line = std::ranges::lower_bound(logs, time(), {}, &DriverLog::time);
+  for (; line != logs.end() && line->time <= call->finish(); ++line) {
+    if (line->thread == thread()) lines.push_back(line->text);
+  }
+  return lines;
+}
+
+}  // namespace cudatrace

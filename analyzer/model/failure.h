@@ -1,0 +1,74 @@
+// One thing that went wrong, however many layers reported it.
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "analyzer/model/call_kind.h"
+#include "analyzer/trace/trace.h"
+
+namespace cudatrace {
+
+class Process;
+
+struct Failure {
+  enum class Source : uint8_t {
+    call,
+    site,      // its calls were overwritten, so `call` has a function, a stack and a result, but no arguments
+    log_line,  // a static runtime's refusal, seen only in the driver's log: `call` has only a stack
+    wait,      // under --sync, the kernel that `call` launched with success then faulted
+  };
+
+  const Process* process = nullptr;
+  const Call* call = nullptr;     // never null: `runtime` where there is one, otherwise `driver`
+  const Call* runtime = nullptr;  // the runtime or compiler call. Null under a static runtime that CUPTI did not watch
+  const Call* driver = nullptr;   // the driver call that decided. Null when the runtime refused by itself
+  int result = 0;                 // of `call`; the driver's may differ
+  Source source = Source::call;
+  bool absorbed = false;  // a driver call inside a runtime call that succeeded, so the program never saw it
+  uint64_t count = 1;     // with the repeats at its site that have no record
+
+  Time time() const { return call->start; }
+  uint32_t thread() const { return call->thread; }
+  // The call with the arguments that the driver saw, where it was asked.
+  const Call& innermost() const { return driver != nullptr ? *driver : *call; }
+  bool has_result(int code) const { return result == code || (driver != nullptr && driver->result == code); }
+  bool has_result(std::initializer_list<int> codes) const;
+
+  // What the program asked for: "cudaMalloc" rather than "cuMemAlloc", from the stack under a static runtime.
+  std::string name() const;
+  CallKind kind() const;  // of name()
+  Id stack() const;
+  uint64_t context() const;  // current on its thread; 0 for none
+  const Device* device() const;
+  const Kernel* kernel() const;
+  const ImageRecord* image() const;  // the call's own, the kernel's, or that of the module or library that it names
+
+  // The driver calls that `runtime` made, those that succeeded included.
+  std::vector<const Call*> inner_calls() const;
+  std::vector<std::string_view> log_lines() const;
+
+  // The records of one of Trace's evidence tables that are about this failure: evidence(trace.pointers).
+  template <class Entry>
+  std::vector<const Entry*> evidence(const std::vector<Entry>& table) const {
+    std::vector<const Entry*> found;
+    const auto start = [](const Entry& entry) { return entry.call.start; };
+    auto entry = std::ranges::lower_bound(table, time(), {}, start);
+    for (; entry != table.end() && start(*entry) <= call->finish(); ++entry) {
+      if (entry->call.thread == thread()) found.push_back(&*entry);
+    }
+    return found;
+  }
+
+  template <class Entry>
+  const Entry* first_evidence(const std::vector<Entry>& table) const {
+    const std::vector<const Entry*> found = evidence(table);
+    return found.empty() ? nullptr : found.front();
+  }
+};
+
+// By time. Calls that stand in for missing records are kept in `made_up`.
+std::vector<Failure> collect_failures(const Process& process, std::deque<Call>& made_up);
+
+}  // namespace cudatrace

@@ -1,0 +1,113 @@
+#include "analyzer/model/launch.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "analyzer/support/text.h"
+#include "analyzer/symbols/names.h"
+
+namespace cudatrace {
+namespace {
+
+constexpr uint64_t kCooperativeAttribute = 2;
+constexpr uint64_t kClusterAttribute = 4;
+
+Dim3 dimensions(const Call& call, std::string_view x, std::string_view y, std::string_view z) {
+  const auto value = [&](std::string_view column) { return static_cast<uint32_t>(call.arg(column).value_or(0)); };
+  return {value(x), value(y), value(z)};
+}
+
+void read_attributes(Words words, Launch& launch) {
+  for (size_t i = 0; i + 2 < words.size(); i += 3) {
+    const auto first = static_cast<uint32_t>(words[i + 1]);
+    if (words[i] == kCooperativeAttribute && first != 0) launch.cooperative = true;
+    if (words[i] == kClusterAttribute) {
+      launch.cluster = {first, static_cast<uint32_t>(words[i + 1] >> 32), static_cast<uint32_t>(words[i + 2])};
+    }
+  }
+}
+
+}  // namespace
+
+uint64_t Dim3::count() const {
+  uint64_t product = 0;
+  return __builtin_mul_overflow(uint64_t{x} * y, z, &product) ? std::numeric_limits<uint64_t>::max() : product;
+}
+
+std::string Dim3::text() const {
+  if (z != 1) return fmt::format("{} x {} x {}", x, y, z);
+  return y != 1 ? fmt::format("{} x {}", x, y) : std::to_string(x);
+}
+
+std::optional<uint64_t> KernelArgument::word() const {
+  if (size != sizeof(uint64_t) || bytes.size() != size) return std::nullopt;
+  return read_at<uint64_t>(bytes, 0);
+}
+
+std::vector<KernelArgument> Launch::arguments() const {
+  std::vector<KernelArgument> found;
+  const auto bytes = call->items.find(ItemType::kernel_arguments);
+  if (kernel == nullptr || !kernel->layout || !bytes) return found;
+  for (const auto& [offset, size] : kernel->layout->pairs()) {
+    found.push_back({size, offset < bytes->size() ? bytes->substr(offset, size) : Bytes()});
+  }
+  return found;
+}
+
+std::optional<Launch> launch_of(const Process& process, const Call& call) {
+  const CallKind kind = process.kind_of(call);
+  if ((kind != CallKind::launch && kind != CallKind::graph_node) || !call.arg("gridDimX") ||
+      (call.has(Call::kUnreadable) && !call.arg("gridDimX").value_or(0))) {
+    return std::nullopt;
+  }
+  Launch launch{.call = &call,
+                .kernel = find_id(process.trace().kernels, call.kernel),
+                .function = call.arg({"f", "func", "kernel"}).value_or(0),
+                .grid = dimensions(call, "gridDimX", "gridDimY", "gridDimZ"),
+                .block = dimensions(call, "blockDimX", "blockDimY", "blockDimZ"),
+                .shared_bytes = call.arg({"sharedMemBytes", "sharedMem", "dynamicSmemBytes"}).value_or(0),
+                .stream = stream_of(call),
+                .cooperative = contains(call.name(), "Cooperative"),
+                .in_graph = kind == CallKind::graph_node || call.has(Call::kCaptured)};
+  if (launch.function == 0) launch.function = call.arg("kern").value_or(0);
+  read_attributes(call.items.words(ItemType::launch_attributes), launch);
+  if (const Words buffer = call.items.words(ItemType::argument_buffer); !buffer.empty()) {
+    launch.argument_buffer_size = buffer[0];
+  }
+  return launch;
+}
+
+std::optional<Launch> launch_of(const Failure& failure) {
+  std::optional<Launch> launch = launch_of(*failure.process, failure.innermost());
+  if (!launch) launch = launch_of(*failure.process, *failure.call);
+  if (launch && launch->kernel == nullptr) launch->kernel = failure.kernel();
+  return launch;
+}
+
+uint64_t stream_of(const Call& call) {
+  const uint64_t stream = call.arg_of_type({"CUstream", "cudaStream_t"}).value_or(0);
+  if (stream != 0) return stream;
+  return call.info->per_thread_stream != 0 ? kPerThreadStream : kLegacyStream;
+}
+
+std::string kernel_name(const Kernel* kernel) { return kernel != nullptr ? demangle(kernel->name) : ""; }
+
+std::string mangled_kernel_name(const Failure& failure) {
+  const Process& process = *failure.process;
+  if (const Kernel* kernel = failure.kernel(); kernel != nullptr && !kernel->name.empty()) {
+    return std::string(kernel->name);
+  }
+  const Call& inner = failure.innermost();
+  if (inner.name().ends_with("GetFunction") || inner.name().ends_with("GetKernel")) {
+    if (const auto name = inner.string_arg("name")) return std::string(*name);
+  }
+  const HostFunction* function = failure.first_evidence(process.trace().host_functions);
+  if (function == nullptr) return "";
+  return function->name.empty() ? process.stacks().function_at(function->location).mangled
+                                : std::string(function->name);
+}
+
+std::string kernel_name(const Failure& failure) { return demangle(mangled_kernel_name(failure)); }
+
+}  // namespace cudatrace

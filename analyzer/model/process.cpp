@@ -1,0 +1,109 @@
+#include "analyzer/model/process.h"
+
+#include "analyzer/support/text.h"
+#include "analyzer/symbols/roles.h"
+
+namespace cudatrace {
+
+Process::Process(const Trace& trace, Symbolizer& symbolizer, const Job& job, const Peer& peer)
+    : trace_(&trace), job_(&job), peer_(&peer), objects_(trace.objects), stacks_(trace, symbolizer) {
+  for (const auto& [id, function] : trace.functions) kinds_[id] = kind_of_function(function.name);
+  for (const Call& call : trace.calls) {
+    ++counts_[call.function];
+    if (!call.failed()) last_successes_[call.function] = call.start;
+  }
+  std::unordered_map<Id, uint64_t> counted;
+  for (const ThreadRecord& thread : trace.threads) {
+    for (Id id = 1; id < std::max(thread.calls.size(), thread.last_success.size()); ++id) {
+      if (thread.calls[id] == 0) continue;
+      counts_[id] = std::max(counts_[id], counted[id] += thread.calls[id]);
+      last_successes_[id] = std::max(last_successes_[id], thread.last_success[id]);
+    }
+  }
+  last_launch_ = last_success([&](const Function& function) {
+    const CallKind* kind = find_id(kinds_, function.id);
+    return kind != nullptr && (*kind == CallKind::launch || *kind == CallKind::graph_launch);
+  });
+  failures_ = collect_failures(*this, made_up_calls_);
+}
+
+std::optional<std::string_view> Process::variable(std::string_view name, Time time) const {
+  const auto& all = trace_->environments;
+  if (all.empty()) return std::nullopt;
+  const auto after = std::ranges::upper_bound(all, time, {}, &Environment::time);
+  for (const std::string_view entry : (after == all.begin() ? after : std::prev(after))->variables) {
+    if (entry.starts_with(name) && entry.substr(name.size()).starts_with('=')) return entry.substr(name.size() + 1);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string_view> Process::host_fact(std::string_view name) const {
+  const auto& facts = trace_->host_facts;
+  const auto fact = std::ranges::find(facts.rbegin(), facts.rend(), name, &HostFact::name);
+  return fact == facts.rend() ? std::nullopt : std::optional(fact->value);
+}
+
+int Process::driver_version() const {
+  return trace_->driver && trace_->driver->version_result == 0 ? std::max(trace_->driver->version, 0) : 0;
+}
+
+std::string_view Process::driver_release() const {
+  constexpr std::string_view kPrefix = "libcuda.so.";
+  const std::string_view file = driver_binary() != nullptr ? base_name(driver_binary()->real_path) : "";
+  const std::string_view suffix = file.starts_with(kPrefix) ? file.substr(kPrefix.size()) : "";
+  // Tegra and WSL name the file libcuda.so.1.1.
+  if (contains(suffix, ".") && !suffix.starts_with("1.")) return suffix;
+  return host_fact("nvml_driver").value_or("");
+}
+
+const Device* Process::device_of_context(uint64_t context, Time time) const {
+  if (const Object* object = objects_.latest(ObjectKind::context, context, time)) {
+    if (const Device* owner = device(object->device)) return owner;
+  }
+  const auto& devices = trace_->devices;
+  if (devices.empty()) return nullptr;
+  const Device& first = devices.begin()->second;
+  const bool alike = std::ranges::all_of(devices, [&](const auto& other) { return other.second.name == first.name; });
+  return alike ? &first : nullptr;
+}
+
+CallKind Process::kind_of(const Call& call) const {
+  const CallKind* kind = find_id(kinds_, call.function);
+  return kind != nullptr ? *kind : CallKind::other;
+}
+
+std::string Process::called_name(Id function, Id outer, Id stack) const {
+  const Function& called = trace_->function(outer != 0 ? outer : function);
+  // What <<<...>>> compiles to from CUDA 13.
+  if (called.name == "__cudaLaunchKernel" || called.name == "__cudaGetKernel") return "cudaLaunchKernel";
+  if ((called.api == Api::driver && !trace_->runtimes.empty()) || called.name.empty()) {
+    if (std::string entry = runtime_entry(stacks_.whole(stack)); !entry.empty()) return entry;
+  }
+  return called.name.empty() ? "a CUDA call" : std::string(called.name);
+}
+
+std::span<const Call> Process::calls_between(Time from, Time to) const {
+  const auto& calls = trace_->calls;
+  const auto first = std::ranges::lower_bound(calls, from, {}, &Call::start);
+  return {first, std::ranges::upper_bound(first, calls.end(), to, {}, &Call::start)};
+}
+
+bool Process::has_gap_between(Time from, Time to) const {
+  return std::ranges::any_of(trace_->gaps, [&](const Gap& gap) { return gap.from < to && gap.to > from; });
+}
+
+uint64_t Process::count_calls(const std::function<bool(const Function&)>& matches) const {
+  uint64_t total = 0;
+  for (const auto& [id, count] : counts_) total += matches(trace_->function(id)) ? count : 0;
+  return total;
+}
+
+Time Process::last_success(const std::function<bool(const Function&)>& matches) const {
+  Time last = 0;
+  for (const auto& [id, time] : last_successes_) {
+    if (time > last && matches(trace_->function(id))) last = time;
+  }
+  return last;
+}
+
+}  // namespace cudatrace

@@ -1,0 +1,7 @@
+#include "analyzer/rules/rule.h"
+
+namespace cudatrace {
+
+Family driver_family() { return {}; }
+
+}  // namespace cudatrace

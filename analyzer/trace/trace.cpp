@@ -1,0 +1,151 @@
+#include "analyzer/trace/trace.h"
+
+#include <tuple>
+
+#include "analyzer/trace/decode.h"
+
+namespace cudatrace {
+namespace {
+
+// Real records average over 100 bytes. A file of empty ones would decode to many times its size.
+constexpr uint64_t kMinMeanRecordSize = 32;
+constexpr uint64_t kRecordsAlwaysAllowed = 4096;
+
+struct Segment {
+  uint32_t ring = 0;
+  uint64_t turn = 0;
+  Time first = 0;
+  Time last = 0;
+};
+
+// Also sizes the large tables once: growing them would briefly take three times the room.
+void count_records(const std::vector<Block>& blocks, Trace& trace) {
+  uint64_t all = 0;
+  uint64_t calls = 0;
+  uint64_t objects = 0;
+  Damage ignored;
+  for (const Block& block : blocks) {
+    walk_block(block, ignored, [&](const Record& record) {
+      ++all;
+      calls += record.type == format::RecordType::call ? 1 : 0;
+      objects += record.type == format::RecordType::object ? 1 : 0;
+    });
+  }
+  if (all > kRecordsAlwaysAllowed + trace.bytes.size() / kMinMeanRecordSize) {
+    throw InputError("{} holds {} records, over the limit of one for every {} bytes", trace.name, all,
+                     kMinMeanRecordSize);
+  }
+  trace.calls.reserve(calls);
+  trace.objects.reserve(objects);
+}
+
+std::vector<Segment> decode_blocks(const std::vector<Block>& blocks, Trace& trace) {
+  std::vector<Segment> segments;
+  for (const Block& block : blocks) {
+    const size_t before = trace.calls.size();
+    walk_block(block, trace.damage, [&](const Record& record) { decode_record(record, trace); });
+    if (block.header.ring == 0 || block.records.empty()) continue;
+    Segment& segment = segments.emplace_back(Segment{block.header.ring, block.header.turn});
+    if (trace.calls.size() == before) continue;
+    segment.first = trace.calls[before].start;
+    segment.last = trace.calls.back().finish();
+  }
+  return segments;
+}
+
+std::vector<Gap> gaps_between(std::vector<Segment> segments) {
+  std::ranges::sort(segments, {}, [](const Segment& segment) { return std::pair(segment.ring, segment.turn); });
+  std::vector<Gap> gaps;
+  uint32_t ring = 0;
+  uint64_t next_turn = 0;
+  Time last = 0;
+  bool skipped = false;
+  for (const Segment& segment : segments) {
+    if (segment.ring != ring) std::tie(ring, next_turn, last, skipped) = std::tuple(segment.ring, 0, 0, false);
+    skipped = skipped || segment.turn > next_turn;
+    next_turn = segment.turn + 1;
+    if (segment.first == 0) continue;
+    if (skipped) gaps.push_back({last, segment.first});
+    skipped = false;
+    last = segment.last;
+  }
+  return gaps;
+}
+
+// A successful launch has no end, so it is closed by the driver's launch.
+void link_calls(Trace& trace) {
+  std::unordered_map<uint32_t, const Call*> open;
+  for (Call& call : trace.calls) {
+    call.info = &trace.function(call.function);
+    const Call*& outer = open[call.thread];
+    if (!call.is_driver()) {
+      outer = &call;
+    } else if (outer != nullptr && (outer->end != 0 ? call.start <= outer->end : call.outer == outer->function)) {
+      call.parent = outer;
+      if (call.end == 0) outer = nullptr;
+    }
+  }
+}
+
+void sort_by_time(Trace& trace) {
+  const auto by_call = [](auto&... tables) {
+    (std::ranges::stable_sort(tables, {}, [](const auto& entry) { return entry.call.start; }), ...);
+  };
+  by_call(trace.pointers, trace.kernel_attributes, trace.memory_states, trace.gpu_health, trace.jit_logs,
+          trace.host_functions, trace.waits, trace.compilations);
+  std::ranges::stable_sort(trace.driver_logs, {}, &DriverLog::time);
+  std::ranges::stable_sort(trace.environments, {}, &Environment::time);
+  std::ranges::sort(trace.calls, [](const Call& a, const Call& b) {
+    return a.start != b.start ? a.start < b.start : a.thread < b.thread;
+  });
+}
+
+Time latest_time(const Trace& trace) {
+  Time latest = std::max(trace.process.time, trace.status.end_time);
+  for (const Call& call : trace.calls) latest = std::max(latest, call.finish());
+  for (const auto& site : trace.failure_sites) latest = std::max(latest, site.last);
+  for (const auto& request : trace.library_requests) latest = std::max(latest, request.time);
+  for (const auto& thread : trace.threads) latest = std::max({latest, thread.outer.start, thread.driver.start});
+  return latest;
+}
+
+}  // namespace
+
+Trace::Trace(std::string file_name, std::string file_bytes) : name(std::move(file_name)), bytes(std::move(file_bytes)) {
+  check_trace_header(bytes, name);
+  const std::vector<Block> blocks = blocks_of(bytes, damage);
+  count_records(blocks, *this);
+  gaps = gaps_between(decode_blocks(blocks, *this));
+  if (process.pid == 0) {
+    throw InputError("{} is cut off or damaged before its first records; expected a whole trace, so copy it again",
+                     name);
+  }
+  std::erase_if(images, [](const auto& entry) { return entry.second.id == 0; });
+  std::erase_if(objects, [](const Object& object) { return object.kind == ObjectKind{}; });
+  kernels.erase(0);
+  sort_by_time(*this);
+  link_calls(*this);
+  last_time = latest_time(*this);
+}
+
+const Function& Trace::function(Id id) const {
+  const Function* found = find_id(functions, id);
+  return found != nullptr ? *found : Function::unknown();
+}
+
+std::string_view Trace::enumerator(std::string_view type, uint64_t value) const {
+  const Enumeration* enumeration = find_id(enumerations, type);
+  if (enumeration == nullptr) return {};
+  for (size_t i = 0; i < std::min(enumeration->values.size(), enumeration->names.size()); ++i) {
+    if (enumeration->values[i] == value) return enumeration->names[i];
+  }
+  return {};
+}
+
+const Call* Trace::call_at(const format::CallKey& key) const {
+  const auto position = [](const Call& call) { return std::pair(call.start, call.thread); };
+  const auto call = std::ranges::lower_bound(calls, std::pair(key.start, key.thread), {}, position);
+  return call != calls.end() && position(*call) == std::pair(key.start, key.thread) ? &*call : nullptr;
+}
+
+}  // namespace cudatrace
