@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "analyzer/image/elf_file.h"
+#include "analyzer/image/elf_view.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -62,7 +62,7 @@ std::string_view text_after(std::string_view text, std::string_view marker) {
   return at == std::string_view::npos ? std::string_view() : text.substr(at + marker.size());
 }
 
-Code code_from_abi_8(const ElfFile& elf) {
+Code code_from_abi_8(const ElfView& elf) {
   const Bytes tool_note = elf.section_bytes(".note.nv.tkinfo");
   Code code{.arch = {static_cast<int>(elf.header().flags >> 8 & 0xff)},
             .toolkit = parse_version(text_after(tool_note, ", release ")).value_or(Version())};
@@ -80,7 +80,7 @@ Code code_from_abi_8(const ElfFile& elf) {
 }
 
 void read_kernel_info(Bytes section, ImageKernel& kernel) {
-  std::map<uint16_t, KernelParameter> by_ordinal;
+  std::map<uint16_t, ParameterSlot> by_ordinal;
   for (const auto& [id, value, data] : read_attributes(section)) {
     switch (NvInfo{id}) {
       case NvInfo::max_threads:
@@ -125,7 +125,7 @@ void read_module_info(Bytes section, KernelsBySymbol& kernels) {
   }
 }
 
-std::vector<ImageKernel> read_cubin_kernels(const ElfFile& elf, const std::vector<ElfSymbol>& symbols,
+std::vector<ImageKernel> read_cubin_kernels(const ElfView& elf, const std::vector<ElfSymbol>& symbols,
                                             bool reserves_shared) {
   std::map<std::string_view, const ElfSection*> sections;
   for (const ElfSection& section : elf.sections()) sections.emplace(section.name, &section);
@@ -155,7 +155,7 @@ std::vector<ImageKernel> read_cubin_kernels(const ElfFile& elf, const std::vecto
   return kernels;
 }
 
-std::optional<ImageVariable> as_variable(const ElfFile& elf, const ElfSymbol& symbol) {
+std::optional<ImageVariable> as_variable(const ElfView& elf, const ElfSymbol& symbol) {
   using enum ImageVariable::Space;
   if (symbol.type != STT_OBJECT && symbol.type != kRelocatableObjectType) return std::nullopt;
   // A name with a dollar sign in front is the compiler's own, such as a string literal's.
@@ -176,7 +176,7 @@ bool needs_linking(const ElfSymbol& symbol) {
 }  // namespace
 
 Cubin read_cubin(Bytes bytes) {
-  const ElfFile elf(bytes);
+  const ElfView elf(bytes);
   const ElfHeader& header = elf.header();
   if (header.machine != EM_CUDA) throw InputError("a cubin was expected, but this ELF file is not for an NVIDIA GPU");
 

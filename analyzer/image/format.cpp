@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "analyzer/image/elf_file.h"
+#include "analyzer/image/elf_view.h"
 #include "analyzer/image/fatbin.h"
 #include "analyzer/image/ptx_lexer.h"
 #include "analyzer/support/archive.h"
@@ -19,31 +19,31 @@ namespace {
 
 struct FormatSignature {
   Bytes start;
-  Format format;
+  ImageFormat format;
 };
 
 constexpr std::array kFormatSignatures = {
-    FormatSignature{kFatbinMagic, Format::fatbin},
-    FormatSignature{"\xb1\x43\x62\x46", Format::fatbin_wrapper},
-    FormatSignature{"!<arch>\n", Format::static_library},
-    FormatSignature{"BC\xc0\xde", Format::llvm_ir},
-    FormatSignature{"\xde\xc0\x17\x0b", Format::llvm_ir},
-    FormatSignature{"\xed\x43\x4e\x7f", Format::llvm_ir},
-    FormatSignature{"; ModuleID", Format::llvm_ir},
-    FormatSignature{"__CLANG_OFFLOAD_BUNDLE__", Format::amd_gpu_code},
-    FormatSignature{"\x03\x02\x23\x07", Format::spirv},
-    FormatSignature{"MZ\x90", Format::windows_binary},
-    FormatSignature{"\xff\xfe", Format::utf16_text},
-    FormatSignature{"\xfe\xff", Format::utf16_text},
-    FormatSignature{"version https://git-lfs", Format::git_lfs_pointer},
+    FormatSignature{kFatbinMagic, ImageFormat::fatbin},
+    FormatSignature{"\xb1\x43\x62\x46", ImageFormat::fatbin_wrapper},
+    FormatSignature{"!<arch>\n", ImageFormat::static_library},
+    FormatSignature{"BC\xc0\xde", ImageFormat::llvm_ir},
+    FormatSignature{"\xde\xc0\x17\x0b", ImageFormat::llvm_ir},
+    FormatSignature{"\xed\x43\x4e\x7f", ImageFormat::llvm_ir},
+    FormatSignature{"; ModuleID", ImageFormat::llvm_ir},
+    FormatSignature{"__CLANG_OFFLOAD_BUNDLE__", ImageFormat::amd_gpu_code},
+    FormatSignature{"\x03\x02\x23\x07", ImageFormat::spirv},
+    FormatSignature{"MZ\x90", ImageFormat::windows_binary},
+    FormatSignature{"\xff\xfe", ImageFormat::utf16_text},
+    FormatSignature{"\xfe\xff", ImageFormat::utf16_text},
+    FormatSignature{"version https://git-lfs", ImageFormat::git_lfs_pointer},
 };
 
-Format elf_format(Bytes bytes) {
+ImageFormat elf_format(Bytes bytes) {
   constexpr size_t kMachineOffset = offsetof(Elf64_Ehdr, e_machine);
-  if (!holds(bytes, kMachineOffset, sizeof(uint16_t))) return Format::binary;
+  if (!holds(bytes, kMachineOffset, sizeof(uint16_t))) return ImageFormat::binary;
   const auto machine = read_at<uint16_t>(bytes, kMachineOffset);
-  if (machine == EM_CUDA) return Format::cubin;
-  return machine == EM_AMDGPU ? Format::amd_gpu_code : Format::host_elf;
+  if (machine == EM_CUDA) return ImageFormat::cubin;
+  return machine == EM_AMDGPU ? ImageFormat::amd_gpu_code : ImageFormat::host_elf;
 }
 
 bool is_text_byte(char c) { return static_cast<unsigned char>(c) >= ' ' || (c >= '\t' && c <= '\r'); }
@@ -86,77 +86,78 @@ bool looks_like_file_name(std::string_view text) {
   return !contains(text, "\n") && std::ranges::any_of(kEndings, [&](const char* end) { return text.ends_with(end); });
 }
 
-Format text_format(std::string_view text) {
+ImageFormat text_format(std::string_view text) {
   if (text.starts_with(kUtf8Bom)) text.remove_prefix(kUtf8Bom.size());
-  if (looks_like_html(text)) return Format::html;
-  if (contains(text, "__global__") || contains(text, "__device__")) return Format::cuda_source;
-  if (contains(text, "target triple = ")) return Format::llvm_ir;
-  return looks_like_file_name(text) ? Format::file_name : Format::text;
+  if (looks_like_html(text)) return ImageFormat::html;
+  if (contains(text, "__global__") || contains(text, "__device__")) return ImageFormat::cuda_source;
+  if (contains(text, "target triple = ")) return ImageFormat::llvm_ir;
+  return looks_like_file_name(text) ? ImageFormat::file_name : ImageFormat::text;
 }
 
 }  // namespace
 
-Format format_of(Bytes bytes) {
-  if (bytes.empty() || bytes == Bytes("\0", 1)) return Format::empty;
+ImageFormat format_of(Bytes bytes) {
+  if (bytes.empty() || bytes == Bytes("\0", 1)) return ImageFormat::empty;
   if (bytes.starts_with(kElfMagic)) return elf_format(bytes);
   for (const auto& [start, format] : kFormatSignatures) {
     if (bytes.starts_with(start)) return format;
   }
-  if (looks_like_archive(bytes)) return Format::archive;
-  if (is_unmarked_utf16(bytes)) return Format::utf16_text;
+  if (looks_like_archive(bytes)) return ImageFormat::archive;
+  if (is_unmarked_utf16(bytes)) return ImageFormat::utf16_text;
   const Bytes probe = bytes.substr(0, kFormatProbeSize);
-  if (probe.find_first_not_of('\0') == Bytes::npos) return Format::zeros;
+  if (probe.find_first_not_of('\0') == Bytes::npos) return ImageFormat::zeros;
 
   const std::string_view text = c_string_at(probe, 0);
   const bool is_text = !text.empty() && std::ranges::all_of(text, is_text_byte);
-  if (PtxLexer(text).peek() == ".version" || (is_text && looks_like_ptx(c_string_at(bytes, 0)))) return Format::ptx;
-  if (!is_text) return Format::binary;
-  const Format format = text_format(text);
+  if (PtxLexer(text).peek() == ".version" || (is_text && looks_like_ptx(c_string_at(bytes, 0))))
+    return ImageFormat::ptx;
+  if (!is_text) return ImageFormat::binary;
+  const ImageFormat format = text_format(text);
   const bool more_follows = probe.find_first_not_of('\0', text.size()) != Bytes::npos;
-  return format == Format::text && more_follows ? Format::binary : format;
+  return format == ImageFormat::text && more_follows ? ImageFormat::binary : format;
 }
 
-std::string_view to_string(Format format) {
+std::string_view to_string(ImageFormat format) {
   switch (format) {
-    case Format::fatbin:
+    case ImageFormat::fatbin:
       return "a fatbin";
-    case Format::cubin:
+    case ImageFormat::cubin:
       return "a cubin";
-    case Format::ptx:
+    case ImageFormat::ptx:
       return "PTX";
-    case Format::host_elf:
+    case ImageFormat::host_elf:
       return "a host executable, library or object";
-    case Format::static_library:
+    case ImageFormat::static_library:
       return "a static library";
-    case Format::archive:
+    case ImageFormat::archive:
       return "a zip, tar or compressed file";
-    case Format::empty:
+    case ImageFormat::empty:
       return "empty";
-    case Format::zeros:
+    case ImageFormat::zeros:
       return "all zeros";
-    case Format::fatbin_wrapper:
+    case ImageFormat::fatbin_wrapper:
       return "a fatbin's wrapper, without the fatbin";
-    case Format::amd_gpu_code:
+    case ImageFormat::amd_gpu_code:
       return "code for an AMD GPU";
-    case Format::spirv:
+    case ImageFormat::spirv:
       return "SPIR-V";
-    case Format::llvm_ir:
+    case ImageFormat::llvm_ir:
       return "LLVM, NVVM or LTO IR";
-    case Format::windows_binary:
+    case ImageFormat::windows_binary:
       return "a Windows executable or DLL";
-    case Format::cuda_source:
+    case ImageFormat::cuda_source:
       return "CUDA C++ source";
-    case Format::html:
+    case ImageFormat::html:
       return "an HTML page";
-    case Format::git_lfs_pointer:
+    case ImageFormat::git_lfs_pointer:
       return "a Git LFS pointer";
-    case Format::utf16_text:
+    case ImageFormat::utf16_text:
       return "UTF-16 text";
-    case Format::file_name:
+    case ImageFormat::file_name:
       return "the name of a file, in place of its contents";
-    case Format::text:
+    case ImageFormat::text:
       return "text that is not PTX";
-    case Format::binary:
+    case ImageFormat::binary:
       break;
   }
   return "data of an unknown format";

@@ -6,7 +6,7 @@
 
 namespace cudatrace {
 
-enum class Format {
+enum class ImageFormat {
   fatbin,
   cubin,
   ptx,
@@ -33,13 +33,13 @@ enum class Format {
 inline constexpr size_t kFormatProbeSize = 65536;
 
 // What the bytes look like. Their start is enough, and text may end in a NUL.
-Format format_of(Bytes bytes);
+ImageFormat format_of(Bytes bytes);
 
-inline bool is_device_code(Format format) {
-  return format == Format::fatbin || format == Format::cubin || format == Format::ptx;
+inline bool is_device_code(ImageFormat format) {
+  return format == ImageFormat::fatbin || format == ImageFormat::cubin || format == ImageFormat::ptx;
 }
 
 // Completes "the file is ...": "CUDA C++ source", "a Git LFS pointer".
-std::string_view to_string(Format format);
+std::string_view to_string(ImageFormat format);
 
 }  // namespace cudatrace

@@ -113,6 +113,8 @@ int parse_gpu(std::string_view text) {
       text);
 }
 
+bool is_gpu_model(std::string_view text) { return !sm_of_number(trimmed(text)) && sm_of_model(text); }
+
 std::string_view example_gpu(int sm) {
   const auto* found = std::ranges::find(kGpuModels, sm, &GpuModels::sm);
   return found == kGpuModels.end() ? std::string_view() : found->names.substr(0, found->names.find(','));

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <iterator>
 
-#include "analyzer/image/elf_file.h"
+#include "analyzer/image/elf_view.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -16,8 +16,8 @@ namespace {
 constexpr std::string_view kRegisteredSection = ".nv_fatbin";
 constexpr std::string_view kRelocatableSection = "__nv_relfatbin";
 
-ElfFile open_whole_elf(Bytes bytes) {
-  ElfFile elf(bytes);
+ElfView open_whole_elf(Bytes bytes) {
+  ElfView elf(bytes);
   if (elf.expected_size() > bytes.size()) {
     throw InputError("the file is cut off: it has {} bytes of the {} that its headers describe", bytes.size(),
                      elf.expected_size());
@@ -83,7 +83,7 @@ std::string source_of_module(std::string_view id) {
 }
 
 HostFile read_host_file(Bytes bytes) {
-  const ElfFile elf = open_whole_elf(bytes);
+  const ElfView elf = open_whole_elf(bytes);
   HostFile file{.is_object = elf.header().type == ET_REL,
                 .modules = read_module_ids(elf.section_bytes("__nv_module_id"))};
   for (const std::string_view name : elf.needed_libraries()) file.needed.emplace_back(name);
@@ -95,7 +95,7 @@ HostFile read_host_file(Bytes bytes) {
 }
 
 std::vector<Fatbin> find_embedded_fatbins(Bytes bytes) {
-  const ElfFile elf = open_whole_elf(bytes);
+  const ElfView elf = open_whole_elf(bytes);
   std::vector<Fatbin> fatbins;
   if (elf.sections().empty()) scan_for_fatbins(bytes, fatbins);
   for (const ElfSection& section : elf.sections()) {

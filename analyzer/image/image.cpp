@@ -19,17 +19,17 @@ FatbinEntry bare_entry(const Code& code, Bytes bytes) {
 }  // namespace
 
 Image read_image(Bytes bytes) {
-  const Format format = format_of(bytes);
-  if (format == Format::fatbin) {
+  const ImageFormat format = format_of(bytes);
+  if (format == ImageFormat::fatbin) {
     Fatbin fatbin = read_fatbin(bytes);
     return {format, std::move(fatbin.entries), fatbin.expected_size, fatbin.truncated};
   }
-  if (format == Format::cubin) {
+  if (format == ImageFormat::cubin) {
     if (bytes.size() < sizeof(Elf64_Ehdr)) return {format, {}, sizeof(Elf64_Ehdr), true};
     const Cubin cubin = read_cubin(bytes);
     return {format, {bare_entry(cubin.code, bytes)}, cubin.expected_size, cubin.truncated};
   }
-  if (format == Format::ptx) {
+  if (format == ImageFormat::ptx) {
     const Ptx ptx = read_ptx(bytes);
     return {format, {bare_entry(ptx.code, bytes)}, 0, ptx.truncated};
   }

@@ -11,7 +11,7 @@
 namespace cudatrace {
 
 struct Image {
-  Format format = Format::empty;
+  ImageFormat format = ImageFormat::empty;
   std::vector<FatbinEntry> entries;  // a bare cubin or PTX is one plain entry; none if it is not device code
   uint64_t expected_size = 0;        // zero where no header gives it
   bool truncated = false;

@@ -44,9 +44,9 @@ struct ElfSymbol {
   uint8_t other = 0;
 };
 
-class ElfFile {
+class ElfView {
  public:
-  explicit ElfFile(Bytes bytes);
+  explicit ElfView(Bytes bytes);
 
   const ElfHeader& header() const { return header_; }
   // Above the real size when the file is cut off. It then has no sections.

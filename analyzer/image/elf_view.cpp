@@ -1,4 +1,4 @@
-#include "analyzer/image/elf_file.h"
+#include "analyzer/image/elf_view.h"
 
 #include <gelf.h>
 
@@ -60,13 +60,13 @@ ElfHeader read_elf_header(Bytes bytes) {
                                        : elf_header_from(read_at<Elf64_Ehdr>(bytes, 0));
 }
 
-ElfFile::ElfFile(Bytes bytes)
+ElfView::ElfView(Bytes bytes)
     : bytes_(bytes), header_(read_elf_header(bytes)), expected_size_(header_.tables_end), elf_(nullptr, elf_end) {
   if (expected_size_ <= bytes.size()) read_sections();
   if (expected_size_ > bytes.size()) sections_.clear();
 }
 
-void ElfFile::read_sections() {
+void ElfView::read_sections() {
   [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);
   // libelf writes to the image only when asked to change it.
   elf_.reset(elf_memory(const_cast<char*>(bytes_.data()), bytes_.size()));
@@ -95,12 +95,12 @@ void ElfFile::read_sections() {
   }
 }
 
-Bytes ElfFile::section_bytes(std::string_view name) const {
+Bytes ElfView::section_bytes(std::string_view name) const {
   const auto found = std::ranges::find(sections_, name, &ElfSection::name);
   return found == sections_.end() ? Bytes() : found->bytes;
 }
 
-ElfFile::Table ElfFile::table_of_type(uint32_t type) const {
+ElfView::Table ElfView::table_of_type(uint32_t type) const {
   const auto table = std::ranges::find(sections_, type, &ElfSection::type);
   if (table == sections_.end()) return {};
   Elf_Data* data = elf_getdata(elf_getscn(elf_.get(), table - sections_.begin()), nullptr);
@@ -109,7 +109,7 @@ ElfFile::Table ElfFile::table_of_type(uint32_t type) const {
   return {data, sections_[table->link].bytes};
 }
 
-std::vector<std::string_view> ElfFile::needed_libraries() const {
+std::vector<std::string_view> ElfView::needed_libraries() const {
   const auto [data, names] = table_of_type(SHT_DYNAMIC);
   ReuseBudget budget(bytes_);
   std::vector<std::string_view> needed;
@@ -120,7 +120,7 @@ std::vector<std::string_view> ElfFile::needed_libraries() const {
   return needed;
 }
 
-std::vector<ElfSymbol> ElfFile::symbols() const {
+std::vector<ElfSymbol> ElfView::symbols() const {
   const auto [data, names] = table_of_type(SHT_SYMTAB);
   const auto indexes = std::ranges::find(sections_, uint32_t{SHT_SYMTAB_SHNDX}, &ElfSection::type);
 
