@@ -18,6 +18,7 @@ struct Option {
   std::variant<bool*, std::string*, std::vector<std::string>*> target;
   bool required = false;
   std::vector<std::string> choices;
+  bool takes_rest = false;  // a command to run: the verb's own flags end at its first word, even with no `--`
 };
 
 struct Verb {

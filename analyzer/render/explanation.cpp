@@ -1,0 +1,174 @@
+#include "analyzer/render/explanation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+#include "analyzer/render/writers.h"
+#include "analyzer/rules/error_codes.h"
+#include "analyzer/support/error.h"
+#include "analyzer/support/spelling.h"
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+using ErrorCodes = std::vector<const ErrorCode*>;
+
+constexpr size_t kSuggestions = 5;
+constexpr size_t kShortestQuotedText = 10;  // "no error" and "invalid pc" turn up inside other sentences
+
+Group cause_items(const CauseInfo& info) {
+  return {{.label = "What it means:", .text = std::string(info.meaning)},
+          {.label = "How it shows:", .text = std::string(info.symptoms)},
+          {.label = "What decides it:", .text = std::string(info.evidence)},
+          {.label = "What to do:", .text = std::string(info.remedy)}};
+}
+
+std::vector<std::string> cause_row(const CauseInfo& info) { return {std::string(info.id), std::string(info.title)}; }
+
+Section cause_section(const CauseInfo& info) {
+  return {
+      .tone = Tone::note, .tag = std::string(info.id), .title = std::string(info.title), .groups = {cause_items(info)}};
+}
+
+Section error_code_section(const ErrorCode& code) {
+  Section section{.tone = Tone::note, .tag = std::to_string(code.code), .title = std::string(code.name)};
+  if (!code.runtime_name.empty()) section.title += fmt::format(", {}", code.runtime_name);
+  Group& items = section.groups.emplace_back();
+  if (!code.message.empty()) items.push_back({.label = "Printed as:", .text = fmt::format("\"{}\"", code.message)});
+  items.push_back({.label = "What it means:", .text = std::string(code.meaning)});
+  if (code.causes.size() == 0) return section;
+
+  Item& causes = items.emplace_back(Item{.label = "Usual causes:"});
+  for (const Cause cause : code.causes) causes.rows.push_back(cause_row(cause_info(cause)));
+  section.closing = "A code does not tell its cause. To find yours:  cudatrace run -- your-command";
+  return section;
+}
+
+std::optional<int> whole_number(std::string_view text) {
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+// A bare number is CUDA's own where CUDA has it, since every library has a status 1.
+ErrorCodes codes_numbered(int number) {
+  for (const ErrorApi api : {ErrorApi::driver, ErrorApi::runtime}) {
+    if (const ErrorCode* code = find_error_code(api, number)) return {code};
+  }
+  ErrorCodes codes;
+  std::ranges::copy_if(all_error_codes(), std::back_inserter(codes), [&](auto* code) { return code->code == number; });
+  return codes;
+}
+
+// The length of the longest name or message of this code that the query spells out; 0 when there is none.
+size_t match_length(const ErrorCode& code, const std::string& query) {
+  size_t longest = 0;
+  for (const std::string_view spelling : {code.name, code.runtime_name, code.message}) {
+    const std::string known = folded_spelling(spelling);
+    const bool named = known == query || known == "cudaerror" + query;
+    if (named || (known.size() >= kShortestQuotedText && contains(query, known))) {
+      longest = std::max(longest, std::min(known.size(), query.size()));
+    }
+  }
+  return longest;
+}
+
+ErrorCodes codes_spelled(const std::string& query) {
+  ErrorCodes best;
+  size_t best_length = 1;
+  for (const ErrorCode* code : all_error_codes()) {
+    const size_t length = match_length(*code, query);
+    if (length > best_length) best.clear();
+    if (length >= best_length) best.push_back(code);
+    best_length = std::max(best_length, length);
+  }
+  return best;
+}
+
+// "no kernel image" is enough, as long as it is part of one message only.
+ErrorCodes code_partly_quoted(const std::string& query) {
+  ErrorCodes codes;
+  std::ranges::copy_if(all_error_codes(), std::back_inserter(codes),
+                       [&](const ErrorCode* code) { return contains(folded_spelling(code->message), query); });
+  return codes.size() == 1 && query.size() >= kShortestQuotedText ? codes : ErrorCodes();
+}
+
+[[noreturn]] void refuse_query(std::string_view query) {
+  std::vector<std::string> names;
+  for (const CauseFamily& family : cause_families()) {
+    for (const CauseInfo& info : family.causes) names.emplace_back(info.id);
+  }
+  for (const ErrorCode* code : all_error_codes()) {
+    names.emplace_back(code->name);
+    if (!code->runtime_name.empty()) names.emplace_back(code->runtime_name);
+  }
+  const std::vector<std::string> near = nearest_words(query, names, kSuggestions);
+  throw InputError("'{}' is not a known cause or error code. {}", shortened(query, kPageWidth),
+                   near.empty() ? "`cudatrace explain` lists the causes." : "Did you mean " + joined(near, ", ") + "?");
+}
+
+// The catalogue's own text, where backticks are meant as code.
+std::string catalogue_markdown(std::string_view text) {
+  std::string out;
+  for (const char letter : text) out += letter == '_' ? "\\_" : std::string(1, letter);
+  return out;
+}
+
+}  // namespace
+
+std::string explain(std::string_view query, bool colour) {
+  const std::string folded = folded_spelling(query);
+  if (folded.empty()) refuse_query(query);
+  for (const CauseFamily& family : cause_families()) {
+    for (const CauseInfo& info : family.causes) {
+      if (folded == folded_spelling(info.id) || contains(query, fmt::format("[{}]", info.id))) {
+        return write_text({cause_section(info)}, colour);
+      }
+    }
+  }
+  const std::optional<int> number = whole_number(trimmed(query));
+  ErrorCodes codes = number ? codes_numbered(*number) : codes_spelled(folded);
+  if (codes.empty()) codes = code_partly_quoted(folded);
+  if (codes.empty()) refuse_query(query);
+  Outline outline;
+  for (const ErrorCode* code : codes) outline.push_back(error_code_section(*code));
+  return write_text(outline, colour);
+}
+
+std::string list_causes(bool colour) {
+  Outline outline;
+  for (const CauseFamily& family : cause_families()) {
+    Item table;
+    std::ranges::transform(family.causes, std::back_inserter(table.rows), cause_row);
+    outline.push_back({.title = std::string(family.title), .groups = {{table}}});
+  }
+  outline.push_back(
+      {.closing = "For one cause, or for a CUDA error's number, name or message:  cudatrace explain WHAT"});
+  return write_text(outline, colour);
+}
+
+std::string causes_page() {
+  std::string index =
+      "# Causes\n\n"
+      "Every finding has one of these ids, and an id never changes. `cudatrace explain ID` prints an entry, and\n"
+      "`cudatrace explain 209` lists the causes behind an error code.\n\n"
+      "This page is the output of `cudatrace explain --markdown`. Its source is `analyzer/rules/catalogue/`.\n\n"
+      "| id | family | cause |\n|---|---|---|\n";
+  std::string entries;
+  for (const CauseFamily& family : cause_families()) {
+    entries += fmt::format("\n## {}\n", family.title);
+    for (const CauseInfo& info : family.causes) {
+      index += fmt::format("| [`{0}`](#{0}) | {1} | {2} |\n", info.id, family.title, catalogue_markdown(info.title));
+      entries += fmt::format("\n### {}\n\n{}.\n\n", info.id, catalogue_markdown(info.title));
+      for (const Item& item : cause_items(info))
+        entries += fmt::format("- **{}** {}\n", item.label, catalogue_markdown(item.text));
+    }
+  }
+  return index + entries;
+}
+
+}  // namespace cudatrace

@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "analyzer/render/phrases.h"
+#include "analyzer/render/writers.h"
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+using ReportJson = nlohmann::ordered_json;
+
+constexpr int kReportSchema = 1;
+
+template <class Range, class Convert>
+ReportJson json_array(const Range& elements, Convert convert) {
+  ReportJson array = ReportJson::array();
+  for (const auto& element : elements) array.push_back(convert(element));
+  return array;
+}
+
+template <class T>
+ReportJson json_or_null(const std::optional<T>& value) {
+  return value ? ReportJson(*value) : ReportJson();
+}
+
+ReportJson frame_json(const Frame& frame) {
+  ReportJson json = {{"function", frame.function},
+                     {"file", frame.file},
+                     {"line", frame.line},
+                     {"language", frame.python ? "python" : "native"},
+                     {"role", name_of(frame.role)}};
+  if (!frame.python) json.update({{"binary", frame.binary}, {"offset", frame.offset}, {"inlined", frame.inlined}});
+  return json;
+}
+
+// "stack" starts at the program's own code, and "via" holds the frames between that and CUDA.
+ReportJson with_stack(ReportJson json, const Stack& stack) {
+  auto own = std::ranges::find(stack, FrameRole::program, &Frame::role);
+  if (own == stack.end()) own = stack.begin();
+  json["stack"] = json_array(std::span(own, stack.end()), frame_json);
+  json["via"] = json_array(std::span(stack.begin(), own), frame_json);
+  return json;
+}
+
+ReportJson evidence_json(const Evidence& evidence) {
+  return with_stack({{"text", evidence.text}, {"rows", evidence.rows}}, evidence.stack);
+}
+
+ReportJson fix_json(const Fix& fix) {
+  return {{"audience", name_of(fix.audience)}, {"text", fix.text}, {"command", fix.command}};
+}
+
+// A name that was given several times holds the list of its values.
+ReportJson facts_json(const std::vector<Fact>& facts) {
+  ReportJson json = ReportJson::object();
+  for (const Fact& fact : facts) std::visit([&](const auto& value) { json[fact.name].push_back(value); }, fact.value);
+  for (ReportJson& values : json) {
+    if (values.size() == 1) values = ReportJson(values[0]);
+  }
+  return json;
+}
+
+ReportJson finding_json(const Finding& finding) {
+  return with_stack({{"cause", cause_id(finding.cause)},
+                     {"severity", name_of(finding.severity)},
+                     {"confidence", name_of(finding.confidence)},
+                     {"summary", shortened(finding.summary, Finding::kSummaryLimit)},
+                     {"call", finding.call},
+                     {"owner", finding.owner},
+                     {"evidence", json_array(finding.evidence, evidence_json)},
+                     {"facts", facts_json(finding.facts)},
+                     {"fixes", json_array(finding.fixes, fix_json)},
+                     {"wall_time_ns", finding.wall_time_ns},
+                     {"occurrences", finding.occurrences},
+                     {"echoes", finding.echoes},
+                     {"processes", finding.processes}},
+                    finding.stack);
+}
+
+ReportJson gpu_json(const GpuSummary& gpu) {
+  return {{"ordinal", gpu.ordinal},
+          {"name", gpu.name},
+          {"sm", gpu.sm},
+          {"memory_bytes", gpu.memory_bytes},
+          {"memory", readable_size(gpu.memory_bytes)}};
+}
+
+ReportJson library_json(const LibrarySummary& library) {
+  return {{"name", library.name}, {"version", library.version}, {"path", library.path}};
+}
+
+ReportJson unfinished_json(const UnfinishedCall& call) {
+  return with_stack({{"thread", call.thread},
+                     {"function", call.function},
+                     {"wall_time_ns", call.wall_time_ns},
+                     {"age_ns", json_or_null(call.age_ns)}},
+                    call.stack);
+}
+
+ReportJson process_json(const ProcessSummary& process) {
+  const bool ended =
+      process.state == ProcessSummary::State::exited || process.state == ProcessSummary::State::signalled;
+  return {{"pid", process.pid},
+          {"host", process.host},
+          {"rank", json_or_null(process.rank)},
+          {"command", process.command},
+          {"trace_file", process.trace_file},
+          {"calls", process.calls},
+          {"launches", process.launches},
+          {"start_wall_time_ns", process.start_wall_time_ns},
+          {"last_wall_time_ns", process.last_wall_time_ns},
+          {"state", name_of(process.state)},
+          {"status", ended ? ReportJson(process.status) : ReportJson()},
+          {"gpus", json_array(process.gpus, gpu_json)},
+          {"driver_release", process.driver_release},
+          {"driver_cuda", process.driver_cuda},
+          {"libraries", json_array(process.libraries, library_json)},
+          {"unfinished", json_array(process.unfinished, unfinished_json)},
+          {"pending_kernels", process.pending_kernels}};
+}
+
+ReportJson handled_json(const HandledFailure& failure) {
+  return with_stack({{"call", failure.call}, {"reason", failure.reason}, {"count", failure.count}}, failure.stack);
+}
+
+}  // namespace
+
+std::string write_json(const Report& report) {
+  const ReportJson json = {{"schema", kReportSchema},
+                           {"processes", json_array(report.processes, process_json)},
+                           {"findings", json_array(report.findings, finding_json)},
+                           {"handled", json_array(report.handled, handled_json)},
+                           {"job_notes", report.job_notes},
+                           {"blind_spots", report.blind_spots}};
+  // ASCII only, since this too may be printed on a terminal.
+  return json.dump(2, ' ', true, ReportJson::error_handler_t::replace) + '\n';
+}
+
+}  // namespace cudatrace

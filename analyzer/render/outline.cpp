@@ -1,0 +1,189 @@
+#include "analyzer/render/outline.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analyzer/render/phrases.h"
+#include "analyzer/render/run_sections.h"
+#include "analyzer/render/stack_rows.h"
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+std::string left_out(size_t count) { return fmt::format("... and {} more (--all shows them)", count); }
+
+Section finding_headline(const Finding& finding) {
+  const Tone alarm = finding.severity == Severity::error ? Tone::error : Tone::warning;
+  return {.tone = is_alarm(finding) ? alarm : Tone::note,
+          .tag = fmt::format("{}[{}]", name_of(finding.severity), cause_id(finding.cause)),
+          .title = finding.summary};
+}
+
+Group occurrence_items(const Report& report, const Finding& finding, const Limits& limits) {
+  Group items;
+  if (!finding.call.empty()) items.push_back({.label = "call", .text = finding.call});
+  if (!finding.stack.empty()) {
+    items.push_back({.label = "at", .stack = limited_stack_rows(finding.stack, limits.stack_rows, limits)});
+  }
+  if (std::string route = route_to_cuda(finding.stack); limits.fold && !route.empty()) {
+    items.push_back({.label = "via", .text = std::move(route)});
+  }
+  if (report.processes.size() > 1 && !finding.processes.empty()) {
+    std::string who = name_processes(report, finding.processes, limits.list_items);
+    if (finding.processes.size() > 1) who += "; shown for " + name_processes(report, {finding.processes[0]}, 1);
+    items.push_back({.label = "in", .text = std::move(who)});
+  }
+  std::vector<std::string> when;
+  if (finding.wall_time_ns != 0) when.push_back(wall_clock(finding.wall_time_ns));
+  if (finding.occurrences > 1) when.push_back(fmt::format("{} times in all", finding.occurrences));
+  if (!when.empty()) items.push_back({.label = "when", .text = joined(when, "; ")});
+  return items;
+}
+
+// A log that came as one cell gets a row for each of its lines.
+Rows evidence_rows(const Rows& rows, const Limits& limits) {
+  Rows shown;
+  for (const auto& row : rows) {
+    if (row.size() == 1 && !row[0].empty()) {
+      for (const std::string_view line : split(row[0], '\n')) shown.push_back({std::string(line)});
+    } else {
+      shown.push_back(row);
+    }
+  }
+  shown = bounded_rows(std::move(shown), limits.table_rows);
+  for (auto& row : shown) {
+    for (std::string& cell : row) cell = shortened(cell, limits.cell_bytes);
+  }
+  return shown;
+}
+
+Group evidence_items(const Finding& finding, const Limits& limits) {
+  constexpr size_t kCellsInAStatement = 4;
+  Group items;
+  for (const Evidence& evidence : finding.evidence) {
+    items.push_back(
+        {.text = limits.fold ? shortened(evidence.text, kCellsInAStatement * limits.cell_bytes) : evidence.text,
+         .rows = evidence_rows(evidence.rows, limits),
+         .stack = limited_stack_rows(evidence.stack, limits.evidence_stack_rows, limits)});
+  }
+  return bounded_items(std::move(items), limits.evidence);
+}
+
+std::string audience_label(Audience audience) {
+  if (audience == Audience::user) return "If you use it:";
+  return audience == Audience::author ? "If you build it:" : "What to do:";
+}
+
+Group fix_items(const Finding& finding) {
+  Group items;
+  const Fix* previous = nullptr;
+  for (const Fix& fix : finding.fixes) {
+    const bool continues = previous != nullptr && previous->audience == fix.audience;
+    items.push_back({.label = continues ? "" : audience_label(fix.audience), .text = fix.text, .command = fix.command});
+    previous = &fix;
+  }
+  return items;
+}
+
+std::string confidence_sentence(const Finding& finding) {
+  std::string text = "The trace does not show the cause.";
+  if (finding.confidence == Confidence::proven) text = "Proven from the trace.";
+  if (finding.confidence == Confidence::likely) text = "Likely, but the trace does not prove it.";
+  if (finding.echoes != 0) {
+    text += fmt::format(" {} from it.", counted(finding.echoes, "later failure follows", "later failures follow"));
+  }
+  if (finding.cause != Cause::unknown) text += fmt::format(" More: cudatrace explain {}", cause_id(finding.cause));
+  return text;
+}
+
+Section finding_section(const Report& report, const Finding& finding, const Limits& limits) {
+  Section section = finding_headline(finding);
+  section.groups = {occurrence_items(report, finding, limits), evidence_items(finding, limits), fix_items(finding)};
+  section.closing = confidence_sentence(finding);
+  return section;
+}
+
+Outline finding_sections(const Report& report, const Limits& limits) {
+  const bool brief_notes = !limits.handled && std::ranges::any_of(report.findings, is_alarm);
+  Outline sections;
+  Group others;
+  for (const Finding& finding : report.findings) {
+    if (sections.size() < limits.findings && (is_alarm(finding) || !brief_notes)) {
+      sections.push_back(finding_section(report, finding, limits));
+    } else {
+      others.push_back({.text = finding_headline(finding).tag + ": " + finding.summary});
+    }
+  }
+  sections.push_back({.title = "Also found (--all gives the details)",
+                      .groups = {bounded_items(std::move(others), limits.list_items)}});
+  return sections;
+}
+
+Section verdict_section(const Report& report) {
+  using State = ProcessSummary::State;
+  const auto any = [&](auto test) { return std::ranges::any_of(report.processes, test); };
+  Section section{.tone = Tone::good, .tag = "ok", .title = "no CUDA error was found"};
+  if (any([](const auto& p) { return p.state == State::running; })) section.title += " so far";
+  if (!any([](const auto& p) { return p.launches != 0; })) section.title += ", and no kernel launch was seen";
+  if (any([](const auto& p) { return p.state == State::signalled || (p.state == State::exited && p.status != 0); })) {
+    section.tone = Tone::note;
+    section.tag = "note";
+    section.closing = "The program did not end well, but no recorded CUDA failure explains that.";
+  }
+  return section;
+}
+
+Section handled_section(const Report& report, const Limits& limits) {
+  Group items;
+  uint64_t total = 0;
+  for (const HandledFailure& failure : report.handled) {
+    total += failure.count;
+    if (!limits.handled) continue;
+    items.push_back({.label = fmt::format("{} x", failure.count),
+                     .text = failure.call + (failure.reason.empty() ? "" : ": " + failure.reason),
+                     .stack = limited_stack_rows(failure.stack, limits.evidence_stack_rows, limits)});
+  }
+  if (limits.handled || total == 0) {
+    return {.title = "Handled failures", .groups = {bounded_items(std::move(items), limits.list_items)}};
+  }
+  return {.closing = fmt::format("The program got past {}, as healthy programs do (--all lists them).",
+                                 counted(total, report.findings.empty() ? "failed call" : "other failed call"))};
+}
+
+Section blind_spots_section(const Report& report, const Limits& limits) {
+  Group items;
+  for (const std::string& spot : report.blind_spots) items.push_back({.text = spot});
+  return {.title = "Blind spots", .groups = {bounded_items(std::move(items), std::max<size_t>(limits.list_items, 4))}};
+}
+
+}  // namespace
+
+Rows bounded_rows(Rows rows, size_t limit) {
+  if (rows.size() > limit && rows.size() - limit > 1) rows.push_back({left_out(keep_first(rows, limit))});
+  return rows;
+}
+
+Group bounded_items(Group items, size_t limit) {
+  if (const size_t dropped = keep_first(items, limit)) items.push_back({.text = left_out(dropped)});
+  return items;
+}
+
+Rows limited_stack_rows(const Stack& stack, size_t rows, const Limits& limits) {
+  return limits.fold ? folded_stack_rows(stack, rows) : whole_stack_rows(stack);
+}
+
+Outline outline_of(const Report& report, const Limits& limits) {
+  Outline outline = finding_sections(report, limits);
+  if (std::ranges::none_of(report.findings, is_alarm)) outline.push_back(verdict_section(report));
+  for (const auto make :
+       {handled_section, in_progress_section, blind_spots_section, processes_section, system_section}) {
+    outline.push_back(make(report, limits));
+  }
+  for (Section& section : outline) std::erase_if(section.groups, [](const Group& group) { return group.empty(); });
+  std::erase_if(outline, [](const Section& s) { return s.tag.empty() && s.groups.empty() && s.closing.empty(); });
+  return outline;
+}
+
+}  // namespace cudatrace

@@ -1,0 +1,52 @@
+#include "analyzer/render/render.h"
+
+#include <algorithm>
+
+#include "analyzer/render/writers.h"
+#include "analyzer/support/error.h"
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+constexpr size_t kLinesForOneFinding = 80;
+constexpr size_t kLinesForAnotherFinding = 40;
+
+// Shows as much as fits the lines that a reader will take in.
+std::string fitted_text(const Report& report, bool colour) {
+  const size_t alarms = std::ranges::count_if(report.findings, is_alarm);
+  const size_t budget = kLinesForOneFinding + kLinesForAnotherFinding * (std::max<size_t>(alarms, 1) - 1);
+  std::string text;
+  for (const Limits& limits : kShrinkingLimits) {
+    text = write_text(outline_of(report, limits), colour);
+    if (static_cast<size_t>(std::ranges::count(text, '\n')) <= budget) break;
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> format_names() { return {"text", "json", "markdown", "html"}; }
+
+Format parse_format(std::string_view name) {
+  const std::vector<std::string> names = format_names();
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw InputError("there is no format '{}'; choose from {}", name, joined(names, ", "));
+  return static_cast<Format>(found - names.begin());
+}
+
+std::string render(const Report& report, Format format, const RenderOptions& options) {
+  switch (format) {
+    case Format::json:
+      return write_json(report);
+    case Format::markdown:
+      return write_markdown(outline_of(report, options.all ? kNoLimits : kShrinkingLimits[0]));
+    case Format::html:
+      return write_html(outline_of(report, options.all ? kNoLimits : kPageLimits), report.details);
+    case Format::text:
+      break;
+  }
+  return options.all ? write_text(outline_of(report, kNoLimits), options.colour) : fitted_text(report, options.colour);
+}
+
+}  // namespace cudatrace

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analyzer/rules/report.h"
+
+namespace cudatrace {
+
+enum class Format { text, json, markdown, html };
+
+struct RenderOptions {
+  bool all = false;     // whole stacks and tables, and the handled failures
+  bool colour = false;  // for text only
+};
+
+// The choices of --format.
+std::vector<std::string> format_names();
+
+// Throws InputError for any other name.
+Format parse_format(std::string_view name);
+
+std::string render(const Report& report, Format format, const RenderOptions& options = {});
+
+}  // namespace cudatrace

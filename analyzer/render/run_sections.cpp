@@ -1,0 +1,211 @@
+#include "analyzer/render/run_sections.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analyzer/render/phrases.h"
+#include "analyzer/render/stack_rows.h"
+#include "analyzer/support/text.h"
+#include "analyzer/symbols/names.h"
+
+namespace cudatrace {
+namespace {
+
+struct SharedText {
+  std::string text;
+  std::vector<size_t> processes;
+};
+
+// The rarest first: in a job, the odd one out is the news. Empty descriptions are left out.
+template <class Describe>
+std::vector<SharedText> group_processes(const Report& report, Describe describe) {
+  std::map<std::string, std::vector<size_t>> members;
+  for (size_t i = 0; i < report.processes.size(); ++i) members[describe(report.processes[i])].push_back(i);
+  members.erase("");
+  std::vector<SharedText> groups;
+  groups.reserve(members.size());
+  for (auto& [text, processes] : members) groups.push_back({text, std::move(processes)});
+  std::ranges::stable_sort(groups, {}, [](const SharedText& group) { return group.processes.size(); });
+  return groups;
+}
+
+// Says which processes a line is about only where they differ.
+template <class Describe>
+void add_shared(Group& items, const std::string& label, const Report& report, const Limits& limits, Describe describe) {
+  Group lines;
+  for (const auto& [text, processes] : group_processes(report, describe)) {
+    const bool everyone = processes.size() == report.processes.size();
+    lines.push_back({.label = lines.empty() ? label : "",
+                     .text = everyone ? text : name_processes(report, processes, limits.list_items) + ": " + text});
+  }
+  for (Item& line : bounded_items(std::move(lines), limits.list_items)) items.push_back(std::move(line));
+}
+
+std::string command_line(const ProcessSummary& process, size_t limit) {
+  std::vector<std::string> words;
+  std::ranges::transform(process.command, std::back_inserter(words), shell_quote);
+  return shortened(joined(words, " "), limit);
+}
+
+std::string time_span(const Report& report) {
+  uint64_t start = UINT64_MAX;
+  uint64_t last = 0;
+  for (const ProcessSummary& process : report.processes) {
+    if (process.start_wall_time_ns != 0) start = std::min(start, process.start_wall_time_ns);
+    last = std::max(last, process.last_wall_time_ns);
+  }
+  if (start == UINT64_MAX) return {};
+  return wall_clock(start) + (last > start ? ", last record " + readable_duration(last - start) + " later" : "");
+}
+
+std::string activity_of(const Report& report, const Limits& limits) {
+  uint64_t calls = 0;
+  uint64_t launches = 0;
+  std::set<std::string_view> hosts;
+  std::vector<size_t> everyone;
+  for (const ProcessSummary& process : report.processes) {
+    calls += process.calls;
+    launches += process.launches;
+    hosts.insert(process.host);
+    everyone.push_back(everyone.size());
+  }
+  std::string who = name_processes(report, everyone, limits.list_items);
+  if (everyone.size() != 1) {
+    who = fmt::format("{} on {} ({})", counted(everyone.size(), "process", "processes"), counted(hosts.size(), "host"),
+                      who);
+  }
+  return fmt::format("{}: {}, {}", who, counted(calls, "CUDA call"),
+                     counted(launches, "kernel launch", "kernel launches"));
+}
+
+struct Waiters {
+  const UnfinishedCall* oldest = nullptr;
+  std::vector<size_t> processes;
+  std::vector<int64_t> threads;
+};
+
+// Threads that are in the same call from the same place.
+std::vector<Waiters> group_waiters(const Report& report) {
+  std::map<std::pair<std::string, Rows>, Waiters> places;
+  for (size_t i = 0; i < report.processes.size(); ++i) {
+    for (const UnfinishedCall& call : report.processes[i].unfinished) {
+      Waiters& waiters = places[{call.function, whole_stack_rows(call.stack)}];
+      if (waiters.oldest == nullptr || call.age_ns > waiters.oldest->age_ns) waiters.oldest = &call;
+      if (waiters.processes.empty() || waiters.processes.back() != i) waiters.processes.push_back(i);
+      waiters.threads.push_back(call.thread);
+    }
+  }
+  std::vector<Waiters> groups;
+  groups.reserve(places.size());
+  for (auto& [place, waiters] : places) groups.push_back(std::move(waiters));
+  std::ranges::stable_sort(groups, {}, [](const Waiters& waiters) { return waiters.processes.size(); });
+  return groups;
+}
+
+Item waiters_item(const Report& report, const Waiters& waiters, const Limits& limits) {
+  const UnfinishedCall& call = *waiters.oldest;
+  const bool several = waiters.threads.size() > 1;
+  std::vector<std::string> who;
+  if (report.processes.size() > 1) who.push_back(name_processes(report, waiters.processes, limits.list_items));
+  if (waiters.processes.size() == 1) {
+    who.push_back((several ? "threads " : "thread ") + number_ranges(waiters.threads, limits.list_items));
+  }
+  std::string text = fmt::format("{}: in {}", joined(who, ", "), call.function);
+  if (call.age_ns) text += fmt::format(" for {}{}", several ? "up to " : "", readable_duration(*call.age_ns));
+  if (call.wall_time_ns != 0) text += ", since " + wall_clock(call.wall_time_ns);
+  return {.label = "call", .text = text, .stack = limited_stack_rows(call.stack, limits.evidence_stack_rows, limits)};
+}
+
+std::string pending_kernels_of(const ProcessSummary& process, const Limits& limits) {
+  if (process.state == ProcessSummary::State::exited && process.unfinished.empty()) return {};
+  std::vector<std::string> names;
+  std::set<std::string_view> seen;
+  for (const std::string& kernel : process.pending_kernels) {
+    if (seen.insert(kernel).second) names.push_back(limits.fold ? short_name(demangle(kernel)) : demangle(kernel));
+  }
+  if (const size_t more = keep_first(names, limits.list_items)) names.push_back(fmt::format("{} more", more));
+  return names.empty() ? "" : "launched and not seen to finish: " + joined(names, "; ");
+}
+
+std::string gpus_of(const ProcessSummary& process) {
+  std::map<std::string, size_t> counts;
+  for (const GpuSummary& gpu : process.gpus) {
+    std::string model = fmt::format("{}, sm_{}", gpu.name.empty() ? "unnamed" : gpu.name, gpu.sm);
+    if (gpu.memory_bytes != 0) model += ", " + readable_size(gpu.memory_bytes);
+    ++counts[model];
+  }
+  std::vector<std::string> models;
+  models.reserve(counts.size());
+  for (const auto& [model, count] : counts) models.push_back(count == 1 ? model : fmt::format("{} x {}", count, model));
+  return models.empty() ? "none seen" : joined(models, "; ");
+}
+
+std::string driver_of(const ProcessSummary& process) {
+  if (process.driver_cuda == 0) return process.driver_release.empty() ? "none answered" : process.driver_release;
+  return fmt::format("{}, for CUDA up to {}.{}",
+                     process.driver_release.empty() ? "unknown release" : process.driver_release,
+                     process.driver_cuda / 1000, process.driver_cuda % 1000 / 10);
+}
+
+Item libraries_item(const Report& report, const Limits& limits) {
+  std::set<std::vector<std::string>> libraries;
+  for (const ProcessSummary& process : report.processes) {
+    for (const LibrarySummary& library : process.libraries) {
+      libraries.insert({library.name, library.version, shortened(library.path, limits.cell_bytes)});
+    }
+  }
+  if (libraries.empty()) return {.label = "libraries", .text = "no CUDA library was loaded"};
+  if (libraries.size() <= limits.list_items)
+    return {.label = "libraries", .rows = {libraries.begin(), libraries.end()}};
+
+  std::vector<std::string> names;
+  names.reserve(libraries.size());
+  for (const auto& library : libraries) names.push_back(library[0] + (library[1].empty() ? "" : " " + library[1]));
+  constexpr size_t kNamesForEachLine = 12;
+  if (const size_t more = keep_first(names, limits.list_items * kNamesForEachLine))
+    names.push_back(fmt::format("{} more", more));
+  return {.label = "libraries", .text = joined(names, ", ") + " (--all gives their paths)"};
+}
+
+}  // namespace
+
+Section processes_section(const Report& report, const Limits& limits) {
+  Group items;
+  const auto commands = group_processes(report, [&](const auto& p) { return command_line(p, limits.cell_bytes); });
+  if (!commands.empty()) {
+    const std::string others = commands.size() > 1 ? " (and " + counted(commands.size() - 1, "other") + ")" : "";
+    items.push_back({.label = "command", .text = commands.back().text + others});
+  }
+  if (!report.processes.empty()) items.push_back({.label = "traced", .text = activity_of(report, limits)});
+  if (std::string span = time_span(report); !span.empty())
+    items.push_back({.label = "started", .text = std::move(span)});
+  add_shared(items, "outcome", report, limits, fate_of);
+  Group notes;
+  for (const std::string& note : report.job_notes)
+    notes.push_back({.label = notes.empty() ? "note" : "", .text = note});
+  for (Item& note : bounded_items(std::move(notes), std::max<size_t>(limits.list_items, 4)))
+    items.push_back(std::move(note));
+  return {.title = "Run", .groups = {items}};
+}
+
+Section in_progress_section(const Report& report, const Limits& limits) {
+  Group items;
+  for (const Waiters& waiters : group_waiters(report)) items.push_back(waiters_item(report, waiters, limits));
+  items = bounded_items(std::move(items), limits.list_items);
+  add_shared(items, "kernels", report, limits,
+             [&](const auto& process) { return pending_kernels_of(process, limits); });
+  return {.title = "Unfinished", .groups = {items}};
+}
+
+Section system_section(const Report& report, const Limits& limits) {
+  Group items;
+  add_shared(items, "GPU", report, limits, gpus_of);
+  add_shared(items, "driver", report, limits, driver_of);
+  items.push_back(libraries_item(report, limits));
+  return {.title = "System", .groups = {items}};
+}
+
+}  // namespace cudatrace

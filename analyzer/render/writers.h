@@ -1,0 +1,15 @@
+// Each writer escapes what it is given for its own medium.
+#pragma once
+
+#include <string>
+
+#include "analyzer/render/outline.h"
+
+namespace cudatrace {
+
+std::string write_text(const Outline& outline, bool colour);
+std::string write_markdown(const Outline& outline);
+std::string write_html(const Outline& outline, const ReportDetails& details);
+std::string write_json(const Report& report);
+
+}  // namespace cudatrace
