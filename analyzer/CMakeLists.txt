@@ -6,8 +6,14 @@ list(FILTER sources EXCLUDE REGEX "/analyzer/cli/")
 add_library(analyzer STATIC ${sources})
 target_link_libraries(analyzer PUBLIC analyzer_libraries sanitizers)
 
+# Apart from the verbs, so that tests can give it verbs of their own.
+add_library(command_line STATIC cli/command_line.cpp)
+target_link_libraries(command_line PRIVATE analyzer CLI11::CLI11)
+target_compile_definitions(command_line PRIVATE CUDATRACE_VERSION="${PROJECT_VERSION}")
+
 file(GLOB verbs CONFIGURE_DEPENDS cli/*.cpp)
+list(FILTER verbs EXCLUDE REGEX "/command_line.cpp$")
 add_executable(cudatrace ${verbs})
-target_link_libraries(cudatrace PRIVATE analyzer CLI11::CLI11)
+target_link_libraries(cudatrace PRIVATE analyzer command_line)
 target_compile_definitions(cudatrace PRIVATE CUDATRACE_VERSION="${PROJECT_VERSION}")
 install(TARGETS cudatrace RUNTIME DESTINATION bin)

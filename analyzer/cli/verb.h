@@ -1,4 +1,4 @@
-// A verb declares its options as data. Only main.cpp sees the option parser, whose header is slow to compile.
+// A verb declares its options as data. Only command_line.cpp sees the parser, whose header is slow to compile.
 #pragma once
 
 #include <functional>

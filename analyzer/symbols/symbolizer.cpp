@@ -6,53 +6,11 @@
 
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/debug_files.h"
-#include "analyzer/symbols/debug_info.h"
-#include "analyzer/symbols/names.h"
 #include "analyzer/symbols/roles.h"
+#include "analyzer/symbols/symbol_source.h"
 
 namespace cudatrace {
 namespace {
-
-// Files that all describe one binary.
-class SymbolSource {
- public:
-  explicit SymbolSource(std::vector<std::unique_ptr<ElfFile>> files) : files_(std::move(files)) {
-    for (const auto& file : files_) {
-      if (symbols_ == nullptr || (file->has_symbol_table() && !symbols_->has_symbol_table())) symbols_ = file.get();
-      if (!debug_info_) debug_info_ = DebugInfo::open(*file);
-    }
-  }
-
-  Stack frames_at(uint64_t address) {
-    Stack frames = debug_info_ ? debug_info_->frames_at(address) : Stack{};
-    if (frames.empty()) frames.emplace_back();
-    // DWARF gives a static function's bare name, where the symbol also has its scope and parameters.
-    const ElfFile::Function* symbol = holding(address);
-    if (symbol != nullptr && !frames.back().function.starts_with("_Z")) frames.back().function = symbol->name;
-    for (Frame& frame : frames) frame.function = demangle(without_clone_suffix(frame.function));
-    return frames;
-  }
-
-  FunctionSymbol function_at(uint64_t address) {
-    const ElfFile::Function* symbol = holding(address);
-    return {.mangled = symbol != nullptr && symbol->address == address ? symbol->name : "",
-            .has_symbol_table = symbols_ != nullptr && symbols_->has_symbol_table()};
-  }
-
- private:
-  // "solve.cold", "solve.isra.0", "memcpy@GLIBC_2.14"
-  static std::string_view without_clone_suffix(std::string_view name) {
-    return contains(name, "<") ? name : name.substr(0, name.find_first_of(".@", 1));
-  }
-
-  const ElfFile::Function* holding(uint64_t address) {
-    return symbols_ == nullptr ? nullptr : symbols_->function_holding(address);
-  }
-
-  std::vector<std::unique_ptr<ElfFile>> files_;
-  ElfFile* symbols_ = nullptr;
-  std::unique_ptr<DebugInfo> debug_info_;
-};
 
 bool is_unchanged(const ElfFile& file, const BinaryId& binary) {
   if (!binary.build_id.empty()) return file.build_id() == binary.build_id;

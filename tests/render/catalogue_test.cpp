@@ -1,0 +1,108 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "analyzer/render/explanation.h"
+#include "analyzer/rules/error_codes.h"
+#include "analyzer/support/error.h"
+#include "analyzer/support/file.h"
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+// Checks each enumerator whose name has the prefix, and returns how many there were.
+int check_header(const std::string& path, std::string_view prefix, ErrorApi api) {
+  const File header(path);
+  int count = 0;
+  int value = 0;
+  for (std::string_view line : split(header.bytes(), '\n')) {
+    line = trimmed(line);
+    if (!line.starts_with(prefix) || contains(line.substr(0, line.find('/')), "_t")) continue;
+    const std::string_view name = line.substr(0, line.find_first_of(" =,"));
+    const std::string_view rest = trimmed(line.substr(name.size()));
+    value = rest.starts_with('=') ? std::stoi(std::string(rest.substr(1)), nullptr, 0) : value + 1;
+    EXPECT_EQ(error_name(api, value), name);
+    ++count;
+  }
+  return count;
+}
+
+std::string first_line_explaining(std::string_view query) { return std::string(split(explain(query, false), '\n')[0]); }
+
+std::string refusal_of(std::string_view query) {
+  try {
+    return "explained: " + explain(query, false);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
+TEST(Catalogue, EveryCauseHasOneFullRow) {
+  size_t rows = 0;
+  for (const CauseFamily& family : cause_families()) rows += family.causes.size();
+  ASSERT_EQ(rows, static_cast<size_t>(Cause::unknown) + 1);
+  for (size_t i = 0; i < rows; ++i) {
+    const CauseInfo& info = cause_info(static_cast<Cause>(i));
+    EXPECT_EQ(parse_cause(info.id), info.cause);
+    for (const auto part : {info.meaning, info.symptoms, info.evidence, info.remedy})
+      EXPECT_TRUE(part.ends_with('.')) << part;
+    EXPECT_EQ(first_line_explaining(info.id), fmt::format("{}: {}", info.id, info.title));
+  }
+  EXPECT_EQ(parse_cause("arch"), std::nullopt);
+}
+
+TEST(Catalogue, ThePageOfCausesIsCurrent) {
+  EXPECT_TRUE(File(DOCS "/causes.md").bytes() == causes_page()) << "run: cudatrace explain --markdown > docs/causes.md";
+}
+
+TEST(ErrorCodes, CoverTheInstalledHeaders) {
+  EXPECT_GT(check_header(CUDA_INCLUDE "/cuda.h", "CUDA_ERROR_", ErrorApi::driver), 90);
+  EXPECT_GT(check_header(CUDA_INCLUDE "/driver_types.h", "cudaError", ErrorApi::runtime), 120);
+  EXPECT_GT(check_header(CUDA_INCLUDE "/nvrtc.h", "NVRTC_ERROR_", ErrorApi::nvrtc), 10);
+  EXPECT_GT(check_header(CUDA_INCLUDE "/nvJitLink.h", "NVJITLINK_ERROR_", ErrorApi::nvjitlink), 8);
+}
+
+TEST(ErrorCodes, CoverCuda11) {
+  const std::string library = CUDART11;
+  if (library.empty()) GTEST_SKIP() << "cudart 11 is not installed";
+  const std::string include = library.substr(0, library.rfind('/')) + "/../include";
+  EXPECT_GT(check_header(include + "/cuda.h", "CUDA_ERROR_", ErrorApi::driver), 80);
+  EXPECT_GT(check_header(include + "/driver_types.h", "cudaError", ErrorApi::runtime), 110);
+}
+
+TEST(ErrorCodes, AreNamedAsEachApiNamesThem) {
+  EXPECT_EQ(error_label(ErrorApi::driver, 209), "209 CUDA_ERROR_NO_BINARY_FOR_GPU");
+  EXPECT_EQ(error_label(ErrorApi::runtime, 209), "209 cudaErrorNoKernelImageForDevice");
+  EXPECT_EQ(error_label(ErrorApi::driver, 35), "35");
+  EXPECT_EQ(error_label(ErrorApi::cublas, 3), "3 CUBLAS_STATUS_ALLOC_FAILED");
+}
+
+TEST(Explain, FindsEveryCodeByEachOfItsSpellings) {
+  for (const ErrorCode* code : all_error_codes()) {
+    for (const std::string_view spelling : {code->name, code->runtime_name, code->message}) {
+      if (spelling.empty()) continue;
+      EXPECT_PRED2(contains, explain(spelling, false), code->name) << spelling;
+    }
+  }
+}
+
+TEST(Explain, TakesWhatAUserWouldPaste) {
+  for (const char* query : {"209", "cudaerrornokernelimagefordevice", "NO_BINARY_FOR_GPU", "no kernel image",
+                            "RuntimeError: CUDA error: no kernel image is available for execution on the device"}) {
+    EXPECT_TRUE(first_line_explaining(query).starts_with("209: ")) << query;
+  }
+  EXPECT_TRUE(first_line_explaining("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling").starts_with("3: CUBLAS"));
+  EXPECT_TRUE(first_line_explaining("error[double-free]: a pointer").starts_with("double-free: "));
+  EXPECT_PRED2(contains, explain("209", false), "gpu-too-old");
+}
+
+TEST(Explain, SuggestsNearMisses) {
+  EXPECT_PRED2(contains, refusal_of("arch-not-build"), "Did you mean arch-not-built");
+  EXPECT_PRED2(contains, refusal_of("oom"), "oom-pinned-host");
+  EXPECT_PRED2(contains, refusal_of("123456"), "lists the causes");
+  EXPECT_PRED2(contains, refusal_of("?"), "not a known cause");
+}
+
+}  // namespace
+}  // namespace cudatrace

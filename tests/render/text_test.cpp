@@ -1,0 +1,97 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "analyzer/render/phrases.h"
+#include "analyzer/render/render.h"
+#include "analyzer/support/text.h"
+#include "tests/render/samples.h"
+
+namespace cudatrace {
+namespace {
+
+TEST(TextReport, ReadsAsDesigned) { EXPECT_EQ(render(sample_report(), Format::text), R"(@@GOLDEN@@)"); }
+
+TEST(TextReport, AllShowsEveryFrameAndTheHandledFailures) {
+  const std::string text = render(sample_report(), Format::text, {.all = true});
+  EXPECT_PRED2(contains, text, "/venv/lib/python3.12/site-packages/torch/nn/module.py:1700");
+  EXPECT_PRED2(contains, text, "15 x  cuCtxGetDevice -> 201 CUDA_ERROR_INVALID_CONTEXT: a probe for a context");
+}
+
+TEST(TextReport, OneFindingFitsEightyLinesHoweverMuchItHolds) {
+  Report report = sample_report();
+  Finding& finding = report.findings[0];
+  finding.stack.assign(200, {.function = "f<" + std::string(5000, 'T') + ">()", .file = "deep.cu", .line = 1});
+  finding.evidence.assign(30, {"A statement", std::vector(100, std::vector<std::string>{"a", "row"}), finding.stack});
+  for (int i = 0; i < 25; ++i)
+    report.processes[0].libraries.push_back({"libcu" + std::to_string(i) + ".so", "1.2", "/lib"});
+  const std::string text = render(report, Format::text);
+  EXPECT_LE(std::ranges::count(text, '\n'), 80) << text;
+  EXPECT_PRED2(contains, text, "f<...>()");
+  EXPECT_PRED2(contains, text, "more (--all shows them)");
+  EXPECT_PRED2(contains, text, "If you build it:");
+  EXPECT_PRED2(contains, text, "libcu24.so 1.2");
+}
+
+TEST(TextReport, UnnamedFramesDoNotPushThePythonLineOut) {
+  Report report = sample_report();
+  Stack& stack = report.findings[0].stack;
+  stack.insert(stack.begin() + 2, 30, {.binary = "/opt/libsimulator.so", .offset = 0x50});
+  const std::string text = render(report, Format::text);
+  EXPECT_PRED2(contains, text, "libsimulator.so+0x50 0x50 0x50 0x50 0x50 and 25 more");
+  EXPECT_PRED2(contains, text, "simulate.py:7");
+}
+
+TEST(TextReport, AHealthyRunGetsAPlainVerdict) {
+  Report report{.processes = {sample_process()}};
+  EXPECT_TRUE(render(report, Format::text).starts_with("ok: no CUDA error was found\n"));
+  report.processes[0].launches = 0;
+  report.processes[0].status = 3;
+  const std::string text = render(report, Format::text);
+  EXPECT_TRUE(text.starts_with("note: no CUDA error was found, and no kernel launch was seen\n")) << text;
+  EXPECT_PRED2(contains, text, "exited with status 3");
+}
+
+TEST(TextReport, ALiveProcessShowsWhatItWaitsFor) {
+  Report report{.processes = {sample_process()}};
+  ProcessSummary& process = report.processes[0];
+  process.state = ProcessSummary::State::running;
+  process.unfinished = {{7, "cuCtxSynchronize", process.last_wall_time_ns, 200'000'000'000, {{.function = "main"}}}};
+  process.pending_kernels = {"_Z4spinPi", "_Z4spinPi"};
+  const std::string text = render(report, Format::text);
+  EXPECT_PRED2(contains, text, "thread 7: in cuCtxSynchronize for 3 min 20 s, since 2023-11-14 22:13:30.000 UTC");
+  EXPECT_PRED2(contains, text, "not seen to finish: spin(int*)\n");
+}
+
+TEST(TextReport, AJobOfManyRanksTakesFewLines) {
+  Report report = sample_report();
+  report.processes.assign(512, sample_process());
+  report.findings[0].processes = {9, 8, 10, 300};
+  for (int rank = 0; rank < 512; ++rank) {
+    ProcessSummary& process = report.processes[rank];
+    process.rank = rank;
+    process.host = "node" + std::to_string(rank / 8);
+    if (rank == 9) continue;
+    process.state = ProcessSummary::State::signalled;
+    process.status = 15;
+    process.unfinished = {{.thread = 1000U + rank, .function = "cuStreamSynchronize"}};
+  }
+  const std::string text = render(report, Format::text);
+  EXPECT_LE(std::ranges::count(text, '\n'), 50) << text;
+  EXPECT_PRED2(contains, text, "ranks 8-10, 300; shown for rank 9 (pid 412 on node1)");
+  EXPECT_PRED2(contains, text, "512 processes on 64 hosts (ranks 0-511)");
+  EXPECT_PRED2(contains, text, "ranks 0-8, 10-511: killed by signal 15 (SIGTERM)");
+  EXPECT_PRED2(contains, text, "ranks 0-8, 10-511: in cuStreamSynchronize");
+}
+
+TEST(TextReport, ColourIsOnlyGivenWhenAskedFor) {
+  EXPECT_TRUE(
+      render(sample_report(), Format::text, {.colour = true}).starts_with("\x1b[1;31merror[arch-not-built]\x1b[0m"));
+}
+
+TEST(Phrases, RangesMergeRepeatsAndCountTheRest) {
+  EXPECT_EQ(number_ranges({5, 1, 2, 2, 3, 9, 11, 12}, 2), "1-3, 5 and 3 more");
+}
+
+}  // namespace
+}  // namespace cudatrace
