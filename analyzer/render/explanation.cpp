@@ -42,7 +42,7 @@ Section error_code_section(const ErrorCode& code) {
   items.push_back({.label = "What it means:", .text = std::string(code.meaning)});
   if (code.causes.size() == 0) return section;
 
-  Item& causes = items.emplace_back(Item{.label = "Usual causes:"});
+  Paragraph& causes = items.emplace_back(Paragraph{.label = "Usual causes:"});
   for (const Cause cause : code.causes) causes.rows.push_back(cause_row(cause_info(cause)));
   section.closing = "A code does not tell its cause. To find yours:  cudatrace run -- your-command";
   return section;
@@ -142,7 +142,7 @@ std::string explain(std::string_view query, bool colour) {
 std::string list_causes(bool colour) {
   Outline outline;
   for (const CauseFamily& family : cause_families()) {
-    Item table;
+    Paragraph table;
     std::ranges::transform(family.causes, std::back_inserter(table.rows), cause_row);
     outline.push_back({.title = std::string(family.title), .groups = {{table}}});
   }
@@ -164,7 +164,7 @@ std::string causes_page() {
     for (const CauseInfo& info : family.causes) {
       index += fmt::format("| [`{0}`](#{0}) | {1} | {2} |\n", info.id, family.title, catalogue_markdown(info.title));
       entries += fmt::format("\n### {}\n\n{}.\n\n", info.id, catalogue_markdown(info.title));
-      for (const Item& item : cause_items(info))
+      for (const Paragraph& item : cause_items(info))
         entries += fmt::format("- **{}** {}\n", item.label, catalogue_markdown(item.text));
     }
   }

@@ -71,9 +71,9 @@ std::string html_lines(std::vector<std::string> lines) {
 }
 
 std::string html_group(const Group& group) {
-  const bool labelled = std::ranges::any_of(group, [](const Item& item) { return !item.label.empty(); });
+  const bool labelled = std::ranges::any_of(group, [](const Paragraph& item) { return !item.label.empty(); });
   std::string html = labelled ? "<dl>\n" : "<dl class=\"unlabelled\">\n";
-  for (const Item& item : group) {
+  for (const Paragraph& item : group) {
     html += fmt::format("<dt>{}</dt><dd>{}{}{}", html_text(item.label), html_text(as_prose(item.text)),
                         html_lines(aligned(item.rows)), html_lines(aligned(item.stack)));
     if (!item.command.empty()) html += fmt::format("<pre class=\"command\">{}</pre>", html_text(item.command));

@@ -52,7 +52,7 @@ std::string markdown_code(const std::vector<std::string>& lines, std::string_vie
   return fmt::format("  {0}{1}\n  {2}\n  {0}\n", backtick_fence(code, 3), language, code);
 }
 
-std::string markdown_item(const Item& item) {
+std::string markdown_item(const Paragraph& item) {
   std::vector<std::string> parts = {"-"};
   if (!item.label.empty()) parts.push_back(fmt::format("**{}{}**", item.label, item.label.ends_with(':') ? "" : ":"));
   if (!item.text.empty()) parts.push_back(markdown_prose(item.text));
@@ -74,7 +74,7 @@ std::string write_markdown(const Outline& outline) {
     }
     std::string list;
     for (const Group& group : section.groups) {
-      for (const Item& item : group) list += markdown_item(item);
+      for (const Paragraph& item : group) list += markdown_item(item);
     }
     if (!list.empty()) blocks.push_back(std::move(list));
     if (!section.closing.empty()) blocks.push_back(markdown_prose(section.closing) + '\n');

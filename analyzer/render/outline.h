@@ -11,7 +11,7 @@
 
 namespace cudatrace {
 
-struct Item {
+struct Paragraph {
   std::string label;
   std::string text;
   Rows rows;
@@ -19,7 +19,7 @@ struct Item {
   std::string command;
 };
 
-using Group = std::vector<Item>;  // its labels are aligned
+using Group = std::vector<Paragraph>;  // its labels are aligned
 
 enum class Tone { plain, good, note, warning, error };
 

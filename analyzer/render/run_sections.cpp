@@ -41,7 +41,7 @@ void add_shared(Group& items, const std::string& label, const Report& report, co
     lines.push_back({.label = lines.empty() ? label : "",
                      .text = everyone ? text : name_processes(report, processes, limits.list_items) + ": " + text});
   }
-  for (Item& line : bounded_items(std::move(lines), limits.list_items)) items.push_back(std::move(line));
+  for (Paragraph& line : bounded_items(std::move(lines), limits.list_items)) items.push_back(std::move(line));
 }
 
 std::string command_line(const ProcessSummary& process, size_t limit) {
@@ -105,7 +105,7 @@ std::vector<Waiters> group_waiters(const Report& report) {
   return groups;
 }
 
-Item waiters_item(const Report& report, const Waiters& waiters, const Limits& limits) {
+Paragraph waiters_item(const Report& report, const Waiters& waiters, const Limits& limits) {
   const UnfinishedCall& call = *waiters.oldest;
   const bool several = waiters.threads.size() > 1;
   std::vector<std::string> who;
@@ -150,7 +150,7 @@ std::string driver_of(const ProcessSummary& process) {
                      process.driver_cuda / 1000, process.driver_cuda % 1000 / 10);
 }
 
-Item libraries_item(const Report& report, const Limits& limits) {
+Paragraph libraries_item(const Report& report, const Limits& limits) {
   std::set<std::vector<std::string>> libraries;
   for (const ProcessSummary& process : report.processes) {
     for (const LibrarySummary& library : process.libraries) {
@@ -186,7 +186,7 @@ Section processes_section(const Report& report, const Limits& limits) {
   Group notes;
   for (const std::string& note : report.job_notes)
     notes.push_back({.label = notes.empty() ? "note" : "", .text = note});
-  for (Item& note : bounded_items(std::move(notes), std::max<size_t>(limits.list_items, 4)))
+  for (Paragraph& note : bounded_items(std::move(notes), std::max<size_t>(limits.list_items, 4)))
     items.push_back(std::move(note));
   return {.title = "Run", .groups = {items}};
 }

@@ -61,10 +61,10 @@ class TextWriter {
 
   void add_group(const Group& group) {
     size_t margin = 0;
-    for (const Item& item : group) {
+    for (const Paragraph& item : group) {
       if (!item.label.empty()) margin = std::max(margin, item.label.size() + 2);
     }
-    for (const Item& item : group) {
+    for (const Paragraph& item : group) {
       std::string label = item.label;
       for (const std::string& line : item_lines(item, kPageWidth - 2 - margin)) {
         out_ += "  " + styled(kBoldStyle, label) + std::string(margin - label.size(), ' ') + line + '\n';
@@ -73,7 +73,7 @@ class TextWriter {
     }
   }
 
-  [[nodiscard]] std::vector<std::string> item_lines(const Item& item, size_t width) const {
+  [[nodiscard]] std::vector<std::string> item_lines(const Paragraph& item, size_t width) const {
     std::vector<std::string> lines = wrapped(item.text, width);
     const std::string indent = lines.empty() && !item.label.empty() ? "" : "  ";
     for (const std::string& line : aligned(item.rows)) lines.push_back(indent + line);

@@ -41,16 +41,19 @@ struct CallSite {
   uint32_t outer_line = 0;
 };
 
+CallSite probed_site;
+
+void probe_call_site(int inner_line, int outer_line) {
+  probed_site.address = locate(__builtin_return_address(0)).second;
+  probed_site.inner_line = inner_line;
+  probed_site.outer_line = outer_line;
+}
+
 CallSite call_site_in(const std::string& library) {
-  static CallSite site;
   void* step = dlsym(dlopen(library.c_str(), RTLD_NOW), "exported_step");
-  reinterpret_cast<void (*)(void (*)(int, int))>(step)([](int inner, int outer) {
-    site.address = locate(__builtin_return_address(0)).second;
-    site.inner_line = inner;
-    site.outer_line = outer;
-  });
-  site.exported = locate(step).second;
-  return site;
+  reinterpret_cast<void (*)(void (*)(int, int))>(step)(probe_call_site);
+  probed_site.exported = locate(step).second;
+  return probed_site;
 }
 
 class SymbolizerTest : public testing::Test {
