@@ -1,4 +1,5 @@
 include(${PROJECT_SOURCE_DIR}/cmake/TestTools.cmake)
+include(${CMAKE_CURRENT_SOURCE_DIR}/fake/CudaPrograms.cmake)
 
 find_package(GTest REQUIRED)
 include(GoogleTest)

@@ -1,0 +1,1 @@
+#include "tests/scenarios/kernels.cuh"
