@@ -10,7 +10,46 @@
 namespace cudatrace {
 namespace {
 
-TEST(TextReport, ReadsAsDesigned) { EXPECT_EQ(render(sample_report(), Format::text), R"(@@GOLDEN@@)"); }
+TEST(TextReport, ReadsAsDesigned) {
+  EXPECT_EQ(render(sample_report(), Format::text),
+            R"(error[arch-not-built]: libsimulator.so has no code for this GPU (NVIDIA H100, sm_90)
+
+  call  cudaLaunchKernel -> 209 cudaErrorNoKernelImageForDevice
+  at    simulate        libsimulator.so+0x8d9b
+        run_experiment  simulate.py:7
+        ... 2 frames in PyTorch
+        <module>        simulate.py:12
+  via   cuBLAS (cublasCreate_v2; 1 frame)
+  when  2023-11-14 22:13:30.000 UTC
+
+  libsimulator.so, built with CUDA 12.4, holds for apply_gate(float*, int):
+    sm_75 cubin  runs only on 7.5
+    no PTX       so the driver has nothing to compile for a newer GPU
+
+  If you use it:    install a build for sm_90. A newer driver will not help.
+  If you build it:  add this GPU to the build:
+                      nvcc -gencode arch=compute_90,code=sm_90
+
+Proven from the trace. 3 later failures follow from it. More: cudatrace explain arch-not-built
+
+The program got past 15 other failed calls, as healthy programs do (--all lists them).
+
+Blind spots
+  Calls that the static runtime refused by itself were not seen.
+
+Run
+  command  python3 simulate.py 'two words'
+  traced   pid 412 on node1: 1290 CUDA calls, 3 kernel launches
+  started  2023-11-14 22:13:20.000 UTC, last record 10.0 s later
+  outcome  exited with status 1
+
+System
+  GPU        NVIDIA H100, sm_90, 80 GiB
+  driver     580.65.06, for CUDA up to 13.0
+  libraries  libcuda.so.1   580.65.06  /usr/lib/libcuda.so.1
+             static cudart  12.4       /opt/libsimulator.so
+)");
+}
 
 TEST(TextReport, AllShowsEveryFrameAndTheHandledFailures) {
   const std::string text = render(sample_report(), Format::text, {.all = true});
