@@ -99,7 +99,9 @@ Rows folded_stack_rows(const Stack& stack, size_t limit) {
     }
     rest = rest.subspan(run.size());
   }
-  if (std::ranges::any_of(rest, leads)) rows.back().back() += fmt::format("  (+{})", counted(rest.size(), "frame"));
+  if (!rows.empty() && std::ranges::any_of(rest, leads)) {
+    rows.back().back() += fmt::format("  (and {})", counted(rest.size(), "outer frame"));
+  }
   return rows;
 }
 

@@ -1,6 +1,8 @@
 #include "analyzer/symbols/debug_info.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <optional>
@@ -84,12 +86,23 @@ Frame call_site_position(Dwarf_Die& unit, Dwarf_Die& call) {
   return file == nullptr ? Frame{} : Frame{.file = file, .line = static_cast<uint32_t>(line)};
 }
 
+// libdw opens the file of shared DWARF that this one names, and would wait for ever on a pipe.
+bool links_to_special_file(Dwarf* dwarf) {
+  const char* path = nullptr;
+  const void* build_id = nullptr;
+  struct stat status {};
+  return dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &build_id) > 0 && stat(path, &status) == 0 &&
+         !S_ISREG(status.st_mode);
+}
+
 }  // namespace
 
 std::unique_ptr<DebugInfo> DebugInfo::open(const ElfFile& file) {
   // Plain libdw, because libdwfl would ask a debuginfod server for what is missing.
   Dwarf* dwarf = dwarf_begin_elf(file.handle(), DWARF_C_READ, nullptr);
-  return dwarf == nullptr ? nullptr : std::make_unique<DebugInfo>(dwarf);
+  if (dwarf != nullptr && !links_to_special_file(dwarf)) return std::make_unique<DebugInfo>(dwarf);
+  dwarf_end(dwarf);
+  return nullptr;
 }
 
 DebugInfo::DebugInfo(Dwarf* dwarf) : dwarf_(dwarf) {

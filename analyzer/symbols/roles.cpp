@@ -84,14 +84,19 @@ constexpr Component kNamedPackages[] = {
 constexpr std::string_view kRuntimeApiStems =
     "Array Bind Choose Create Ctx Destroy Dev Driver EGL Event ExecutionCtx External Free Func GL Get Graph GreenCtx "
     "Host Import InitDevice Ipc Kernel Launch Library Logs Malloc Mem Mipmapped Occupancy Peek Pointer Profiler "
-    "Runtime SetDevice SetValid Signal Stream Thread Unbind UserObject Wait";
+    "Runtime SetDevice SetValid Signal Stream Thread Unbind UserObject VDPAU Wait";
 
 using PatternTest = bool (*)(std::string_view text, std::string_view pattern);
 
 bool begins_with(std::string_view text, std::string_view pattern) { return text.starts_with(pattern); }
 
 bool matches_any(std::string_view text, std::string_view patterns, PatternTest test) {
-  return !text.empty() && std::ranges::any_of(split(patterns, ' '), [&](auto pattern) { return test(text, pattern); });
+  for (size_t start = 0; !text.empty() && start < patterns.size();) {
+    const size_t end = std::min(patterns.find(' ', start), patterns.size());
+    if (test(text, patterns.substr(start, end - start))) return true;
+    start = end + 1;
+  }
+  return false;
 }
 
 const Component* find_component(std::span<const Component> table, std::string_view text, PatternTest test) {

@@ -37,6 +37,7 @@ struct Symbolizer::State {
   struct Binary {
     ResolvedBinary answers;
     ResolvedBinary seeded;
+    std::map<uint64_t, Stack> placed;             // the answers with a path and roles, as last asked for
     std::optional<SymbolSource> given;            // the symbol folders alone
     std::map<std::string, SymbolSource> by_path;  // ranks may have one binary at several paths, not all of them here
   };
@@ -88,7 +89,10 @@ Symbolizer::~Symbolizer() = default;
 
 Stack Symbolizer::resolve(const BinaryId& binary, uint64_t address, AddressKind kind) {
   const uint64_t instruction = kind == AddressKind::return_address ? address - 1 : address;
-  Stack frames = state_->look_up(binary, instruction, &ResolvedBinary::frames, &SymbolSource::frames_at);
+  Stack& frames = state_->find(binary).placed[instruction];
+  if (!frames.empty() && frames[0].binary == binary.path && frames[0].offset == address) return frames;
+
+  frames = state_->look_up(binary, instruction, &ResolvedBinary::frames, &SymbolSource::frames_at);
   for (Frame& frame : frames) {
     frame.binary = binary.path;
     frame.offset = address;
