@@ -1,9 +1,11 @@
 include(${PROJECT_SOURCE_DIR}/cmake/AnalyzerLibraries.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/Demangler.cmake)
 find_package(CLI11 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/analyzer/cli/")
 add_library(analyzer STATIC ${sources})
+add_streaming_demangler(analyzer)
 target_link_libraries(analyzer PUBLIC analyzer_libraries sanitizers)
 
 # Apart from the verbs, so that tests can give it verbs of their own.

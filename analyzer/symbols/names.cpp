@@ -1,15 +1,19 @@
 #include "analyzer/symbols/names.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
+#include <stdexcept>
 
 #include "analyzer/support/text.h"
 
+// From libstdc++, which declares it in no header; cmake/Demangler.cmake links it.
+int stream_demangled(const char* mangled, void (*append)(const char*, size_t, void*),
+                     void* text) asm("__gcclibcxx_demangle_callback");
+
 namespace cudatrace {
 namespace {
+
+// Back-references let 300 mangled bytes stand for gigabytes.
+constexpr size_t kDemangledLimit = size_t{256} << 10;
 
 constexpr size_t kNowhere = std::string_view::npos;
 
@@ -148,9 +152,15 @@ KernelParameter describe_parameter(std::string_view type) {
 std::string demangle(std::string_view name) {
   std::string mangled(name);
   if (!name.starts_with("_Z")) return mangled;  // or "f" would become "float"
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr), &std::free);
-  return plain ? plain.get() : mangled;
+  const auto append = [](const char* piece, size_t size, void* text) {
+    if (static_cast<std::string*>(text)->append(piece, size).size() > kDemangledLimit) throw std::length_error("name");
+  };
+  try {
+    std::string plain;
+    return stream_demangled(mangled.c_str(), append, &plain) == 0 ? plain : mangled;
+  } catch (const std::length_error&) {
+    return mangled;  // the demangler holds only stack memory, so leaving it midway is safe
+  }
 }
 
 std::string bare_name(std::string_view demangled) {

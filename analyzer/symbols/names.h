@@ -9,7 +9,7 @@
 
 namespace cudatrace {
 
-// The name itself when it is not a mangled one.
+// The name itself when it is not a mangled one, or would take more than 256 KiB.
 std::string demangle(std::string_view name);
 
 // "void ns::fill<float>(float*, int)" gives "ns::fill": no return type, template arguments or parameters.

@@ -21,6 +21,17 @@ TEST(Names, OnlyMangledNamesAreDemangled) {
   EXPECT_EQ(demangle("_Z4fi"), "_Z4fi");
 }
 
+TEST(Names, ANameThatDoublesAtEachStepStaysMangled) {
+  std::string name = "_Z1f1AIiiE";
+  for (const char step : std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
+    name += std::string("S_IS") + step + "_S" + step + "_E";
+    if (step == '0') {
+      EXPECT_EQ(demangle(name), "f(A<int, int>, A<A<int, int>, A<int, int> >)");
+    }
+  }
+  EXPECT_EQ(demangle(name), name);
+}
+
 TEST(Names, BareNameKeepsOnlyTheScope) {
   EXPECT_EQ(bare_name("unsigned long ns::Box<int>::fill<float>(float*, void (*)(int)) const"), "ns::Box::fill");
   EXPECT_EQ(bare_name("cudaMalloc<float>"), "cudaMalloc");

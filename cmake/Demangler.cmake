@@ -1,0 +1,8 @@
+# Adds libstdc++'s streaming demangler to a target. Unlike __cxa_demangle it can be stopped when its output grows too
+# long, but only the static libstdc++ exposes it.
+function(add_streaming_demangler target)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.a
+    OUTPUT_VARIABLE archive OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_custom_command(OUTPUT cp-demangle.o COMMAND ${CMAKE_AR} x ${archive} cp-demangle.o DEPENDS ${archive} VERBATIM)
+  target_sources(${target} PRIVATE cp-demangle.o)
+endfunction()
