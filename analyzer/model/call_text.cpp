@@ -19,10 +19,11 @@ std::string enumerator_text(const Trace& trace, std::string_view type, uint64_t 
 
 std::string address_text(uint64_t word) { return word == 0 ? "NULL" : fmt::format("{:#x}", word); }
 
-std::string column_text(const Trace& trace, const Call& call, const Column& column, uint64_t word) {
+decltype(DecodedArgument::value) column_value(const Trace& trace, const Call& call, const Column& column,
+                                              uint64_t word) {
   switch (column.form) {
     case Function::kSigned:
-      return std::to_string(static_cast<int64_t>(word));
+      return static_cast<int64_t>(word);
     case Function::kPointer:
     case Function::kHandle:
       return address_text(word);
@@ -33,9 +34,9 @@ std::string column_text(const Trace& trace, const Call& call, const Column& colu
     case Function::kDouble:
       return fmt::format("{}", std::bit_cast<double>(word));
     case Function::kString:
-      return word == 0 ? "NULL" : fmt::format("\"{}\"", call.string_arg(column.name).value_or(""));
+      return std::string(word == 0 ? "NULL" : call.string_arg(column.name).value_or(""));
     default:
-      return std::to_string(word);
+      return word;
   }
 }
 
@@ -53,9 +54,9 @@ std::string options_text(const Trace& trace, Words words, size_t stride, std::st
 
 void add_attachments(const Trace& trace, const Call& call, std::vector<DecodedArgument>& arguments) {
   if (const Kernel* kernel = find_id(trace.kernels, call.kernel); kernel != nullptr && !kernel->name.empty()) {
-    arguments.push_back({"kernel_name", "\"" + short_name(demangle(kernel->name), kKernelNameLimit) + "\""});
+    arguments.push_back({"kernel_name", short_name(demangle(kernel->name), kKernelNameLimit), false, true});
   }
-  if (call.image != 0) arguments.push_back({"image_id", std::to_string(call.image)});
+  if (call.image != 0) arguments.push_back({"image_id", uint64_t{call.image}});
   if (const Words options = call.items.words(ItemType::jit_options); !options.empty()) {
     arguments.push_back({"jit_options", options_text(trace, options, 2, "CUjit_option")});
   }
@@ -64,7 +65,7 @@ void add_attachments(const Trace& trace, const Call& call, std::vector<DecodedAr
     arguments.push_back({"launch_attributes", options_text(trace, attributes, 3, type)});
   }
   if (const Words buffer = call.items.words(ItemType::argument_buffer); !buffer.empty()) {
-    arguments.push_back({"argument_buffer_size", std::to_string(buffer[0])});
+    arguments.push_back({"argument_buffer_size", buffer[0]});
   }
 }
 
@@ -76,7 +77,8 @@ std::vector<DecodedArgument> decode_arguments(const Trace& trace, const Call& ca
   for (size_t i = 0; i < std::min(words.size(), call.info->columns.size()); ++i) {
     const Column& column = call.info->columns[i];
     if (column.is_output && call.failed()) continue;
-    arguments.push_back({std::string(column.name), column_text(trace, call, column, words[i]), column.is_output});
+    arguments.push_back({std::string(column.name), column_value(trace, call, column, words[i]), column.is_output,
+                         column.form == Function::kString && words[i] != 0});
   }
   add_attachments(trace, call, arguments);
   return arguments;
@@ -100,7 +102,10 @@ std::string call_line(const Trace& trace, const Call& call) {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   for (const DecodedArgument& argument : decode_arguments(trace, call)) {
-    (argument.is_output ? outputs : inputs).push_back(argument.name + "=" + argument.text);
+    const auto text = [&](const auto& value) {
+      return fmt::format("{0}={2}{1}{2}", argument.name, value, argument.is_string ? "\"" : "");
+    };
+    (argument.is_output ? outputs : inputs).push_back(std::visit(text, argument.value));
   }
   std::string line =
       fmt::format("{}({}) = {}", call.name().empty() ? "?" : call.name(), joined(inputs, ", "), call.result);

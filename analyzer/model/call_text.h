@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "analyzer/trace/trace.h"
@@ -10,8 +11,9 @@ namespace cudatrace {
 
 struct DecodedArgument {
   std::string name;
-  std::string text;  // a number, an enumerator or a quoted string
+  std::variant<uint64_t, int64_t, std::string> value;  // an address, an enumerator or a real number is text
   bool is_output = false;
+  bool is_string = false;
 };
 
 // Its columns, then its kernel, JIT options and launch attributes. A call that failed has no outputs.

@@ -10,6 +10,8 @@ namespace cudatrace {
 
 // One report for the latest job among the inputs. A trace that cannot be read becomes a blind spot; InputError is
 // thrown when none can. Afterwards the symbolizer holds every address that the report needed.
-Report diagnose(const std::vector<TraceInput>& inputs, Symbolizer& symbolizer);
+Report diagnose(
+    const std::vector<TraceInput>& inputs, Symbolizer& symbolizer,
+    const std::function<void()>& after_each_process = [] {});
 
 }  // namespace cudatrace

@@ -19,8 +19,8 @@ std::optional<Diagnosis> first_answer(const std::vector<Family>& families, const
 // A broken host explains everything after it, and a wrong context makes good arguments look bad.
 const std::vector<Family>& all_families() {
   static const std::vector<Family> families = {
-      driver_family(), device_family(), capture_family(), context_family(), compile_family(),
-      code_family(),   memory_family(), copy_family(),    launch_family(),  fault_family(),
+      driver_family(), device_family(), capture_family(), context_family(), compile_family(),    code_family(),
+      memory_family(), copy_family(),   launch_family(),  fault_family(),   unfinished_family(),
   };
   return families;
 }

@@ -47,5 +47,6 @@ Family memory_family();
 Family copy_family();
 Family launch_family();
 Family fault_family();
+Family unfinished_family();
 
 }  // namespace cudatrace

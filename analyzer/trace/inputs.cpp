@@ -96,6 +96,13 @@ std::vector<TraceInput> traces_at(const std::string& path) {
 
 }  // namespace
 
+bool is_same_file(const std::string& first, const std::string& second) {
+  struct stat one {};
+  struct stat other {};
+  return stat(first.c_str(), &one) == 0 && stat(second.c_str(), &other) == 0 && one.st_dev == other.st_dev &&
+         one.st_ino == other.st_ino;
+}
+
 std::string read_trace_file(const std::string& path) {
   TraceFile file(path);
   if (!file.is_open()) fail_to_open(path);
@@ -108,16 +115,34 @@ std::string read_trace_file(const std::string& path) {
   return bytes;
 }
 
+void for_each_trace(const std::vector<TraceInput>& inputs, const std::function<void(const Trace&)>& visit,
+                    const std::function<void(std::string_view)>& warn) {
+  size_t unreadable = 0;
+  for (const TraceInput& input : inputs) {
+    std::optional<Trace> trace;
+    try {
+      trace.emplace(input.name, input.read());
+    } catch (const InputError& error) {
+      if (input.named || ++unreadable == inputs.size()) throw;
+      warn(error.what());
+      continue;
+    }
+    visit(*trace);
+    for (const std::string& sentence : trace->describe_damage()) warn(sentence);
+  }
+}
+
 TraceInput trace_in_memory(std::string name, std::string bytes) {
   return {.name = std::move(name), .read = [kept = std::make_shared<std::string>(std::move(bytes))] { return *kept; }};
 }
 
 std::vector<TraceInput> find_traces(const std::vector<std::string>& arguments) {
   std::vector<TraceInput> inputs;
-  std::set<std::string> seen;
+  std::set<std::pair<dev_t, ino_t>> seen;
   for (const std::string& argument : arguments) {
     for (TraceInput& input : traces_at(argument)) {
-      if (seen.insert(input.name).second) inputs.push_back(std::move(input));
+      const struct stat status = status_of(input.name);
+      if (seen.emplace(status.st_dev, status.st_ino).second) inputs.push_back(std::move(input));
     }
   }
   return inputs;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyzer/symbols/symbolizer.h"
+#include "analyzer/trace/trace.h"
 
 namespace cudatrace {
 
@@ -24,7 +25,14 @@ struct TraceInput {
 // gives none.
 std::vector<TraceInput> find_traces(const std::vector<std::string>& arguments);
 
+// One at a time. Warns of a damaged trace, and of an unreadable one that the user did not name; throws InputError for
+// one that they did, or when none can be read.
+void for_each_trace(const std::vector<TraceInput>& inputs, const std::function<void(const Trace&)>& visit,
+                    const std::function<void(std::string_view)>& warn);
+
 TraceInput trace_in_memory(std::string name, std::string bytes);
+
+bool is_same_file(const std::string& first, const std::string& second);
 
 // A copy that stays consistent although the process may still be writing.
 std::string read_trace_file(const std::string& path);

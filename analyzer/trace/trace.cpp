@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "analyzer/support/text.h"
 #include "analyzer/trace/decode.h"
 
 namespace cudatrace {
@@ -140,6 +141,19 @@ std::string_view Trace::enumerator(std::string_view type, uint64_t value) const 
     if (enumeration->values[i] == value) return enumeration->names[i];
   }
   return {};
+}
+
+std::vector<std::string> Trace::describe_damage() const {
+  std::vector<std::string> sentences;
+  if (damage.cut_off) {
+    sentences.push_back(
+        fmt::format("{} is cut off after {} bytes, and was read up to the cut.", base_name(name), bytes.size()));
+  }
+  if (damage.bad_places != 0) {
+    sentences.push_back(fmt::format("{} is damaged from byte {}; the parts that could be read were used.",
+                                    base_name(name), damage.first_bad_offset));
+  }
+  return sentences;
 }
 
 const Call* Trace::call_at(const format::CallKey& key) const {

@@ -33,6 +33,8 @@ struct Trace {
   std::string_view enumerator(std::string_view type, uint64_t value) const;
   uint64_t dropped(format::Dropped what) const { return status.dropped.at(static_cast<size_t>(what)); }
   const Call* call_at(const format::CallKey& key) const;
+  // A sentence for each way in which the file is not whole.
+  std::vector<std::string> describe_damage() const;
 
   const std::string name;
   const std::string bytes;

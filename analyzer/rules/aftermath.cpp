@@ -1,0 +1,178 @@
+#include "analyzer/rules/aftermath.h"
+
+#include "analyzer/model/launch.h"
+#include "analyzer/model/results.h"
+#include "analyzer/support/text.h"
+#include "analyzer/symbols/roles.h"
+
+namespace cudatrace {
+namespace {
+
+// How long a program may take from an error to its end. Python prints a traceback and takes its modules down.
+constexpr Time kNativeShutdown = kSecond / 2;
+constexpr Time kPythonShutdown = 5 * kSecond;
+constexpr size_t kCallsSearchedForRetry = 64;
+
+Ending own_ending(const Peer& peer) {
+  if (peer.running) return Ending::running;
+  if (peer.exited_cleanly()) return Ending::clean;
+  const bool failed = peer.status.end == format::End::exited || peer.status.end == format::End::signalled;
+  if (failed) return Ending::failed;
+  return peer.status.end == format::End::replaced ? Ending::clean : Ending::unknown;
+}
+
+template <class Map>
+Time time_in(const Map& times, const typename Map::key_type& key) {
+  const Time* time = find_id(times, key);
+  return time != nullptr ? *time : 0;
+}
+
+Time shutdown_time(const Process& process) {
+  return process.host_fact("python") || !process.trace().python_code.empty() ? kPythonShutdown : kNativeShutdown;
+}
+
+std::vector<uint64_t> pointers_of(const Call& call) {
+  std::vector<uint64_t> pointers;
+  for (const Column& column : call.info->columns) {
+    const uint64_t value = column.form == Function::kPointer ? call.arg(column.name).value_or(0) : 0;
+    if (value != 0) pointers.push_back(value);
+  }
+  std::ranges::sort(pointers);
+  return pointers;
+}
+
+}  // namespace
+
+Aftermath::Aftermath(const Process& process)
+    : process_(&process), ending_(own_ending(process.peer())), end_time_(process.trace().last_time) {
+  const auto ancestors = process.job().ancestors_of(process.peer());
+  if (!ancestors.empty() && ending_ != Ending::failed && ending_ != Ending::running) {
+    const Peer& parent = *ancestors.front();
+    if (own_ending(parent) == Ending::failed && parent.last_time < end_time_ + shutdown_time(process)) {
+      ending_ = Ending::failed;
+    } else if (parent.exited_cleanly()) {
+      ending_ = Ending::clean;
+    }
+  }
+  if (process.failures().empty()) return;
+  for (const Call& call : process.trace().calls) {
+    if (!call.failed() && (call.parent == nullptr || !call.parent->failed())) index_success(call);
+  }
+  for (const auto& [id, kernel] : process.trace().kernels) {
+    Time& last = last_launch_by_kernel_[id];
+    last = std::max(last, kernel.launched);
+    if (!kernel.name.empty()) last_launch_by_name_[kernel.name] = std::max(last_launch_by_name_[kernel.name], last);
+  }
+}
+
+void Aftermath::index_success(const Call& call) {
+  using enum CallKind;
+  const CallKind kind = process_->kind_of(call);
+  last_success_by_function_[call.function] = call.start;
+  if (kind == launch || kind == graph_node) last_launch_by_kernel_[call.kernel] = call.start;
+  if (kind == launch || kind == allocate) last_success_by_stack_[call.stack] = call.start;
+  if (kind == wait || (kind == transfer && call.name() == "cuMemcpyDtoH")) last_wait_ = call.start;
+  if (kind == load && (contains(call.name(), "Load") || call.name() == "cuLinkComplete")) last_load_ = call.start;
+  const bool is_work = kind == launch || kind == graph_launch || kind == allocate || kind == transfer;
+  const bool is_setup = kind == load || kind == lookup || kind == compile || call.name() == "cuInit" ||
+                        contains(call.name(), "Create") || call.name().ends_with("Retain");
+  if ((!is_work && !is_setup) || (call.stack != 0 && process_->stacks().is_in_exit(call.stack))) return;
+  (is_work ? last_work_ : last_setup_) = call.start;
+  (is_work ? last_work_by_thread_ : last_setup_by_thread_)[call.thread] = call.start;
+}
+
+bool Aftermath::ended_soon_after(const Failure& failure) const {
+  return end_time_ - std::min(end_time_, failure.call->finish()) <= shutdown_time(*process_);
+}
+
+CallKind Aftermath::kind(const Failure& failure) const {
+  const auto [entry, fresh] = kinds_.try_emplace({failure.call->function, failure.stack()});
+  if (fresh) entry->second = failure.kind();
+  return entry->second;
+}
+
+bool Aftermath::is_in_exit(const Failure& failure) const {
+  return failure.has_result(result::kDeinitialized) || process_->stacks().is_in_exit(failure.stack());
+}
+
+bool Aftermath::is_inside_library(const Failure& failure) const {
+  return std::ranges::any_of(process_->stacks().binaries(failure.stack()),
+                             [](const Binary* binary) { return !nvidia_library_name(binary->path).empty(); });
+}
+
+bool Aftermath::came_through_runtime(const Failure& failure) const {
+  if (!failure.call->is_driver()) return failure.call->is_runtime();
+  if (failure.call->outer != 0) return true;
+  const auto callers = process_->stacks().binaries(failure.stack());
+  return !callers.empty() && std::ranges::any_of(process_->trace().runtimes, [&](const format::Runtime& runtime) {
+    return runtime.is_cudart != 0 && runtime.binary == callers.front()->id;
+  });
+}
+
+bool Aftermath::work_followed(const Failure& failure) const {
+  const Time end = failure.call->finish();
+  return time_in(last_work_by_thread_, failure.thread()) > end || last_work_ > end + shutdown_time(*process_);
+}
+
+bool Aftermath::anything_followed(const Failure& failure) const {
+  const Time end = failure.call->finish();
+  return work_followed(failure) || time_in(last_setup_by_thread_, failure.thread()) > end ||
+         last_setup_ > end + shutdown_time(*process_);
+}
+
+const Call* Aftermath::next_of_kind(const Failure& failure, CallKind kind) const {
+  const auto later = process_->calls_between(failure.call->finish() + 1, kEndOfTime);
+  for (const Call& call : later.first(std::min(later.size(), kCallsSearchedForRetry))) {
+    if (call.thread == failure.thread() && call.is_driver() && process_->kind_of(call) == kind) return &call;
+  }
+  return nullptr;
+}
+
+bool Aftermath::kernel_ran_later(const Failure& failure) const {
+  const Kernel* kernel = failure.kernel();
+  if (kernel != nullptr && time_in(last_launch_by_kernel_, kernel->id) > failure.time()) return true;
+  return launch_followed(failure) && time_in(last_launch_by_name_, mangled_kernel_name(failure)) > failure.time();
+}
+
+bool Aftermath::transfer_was_repeated(const Failure& failure) const {
+  const Call* next = next_of_kind(failure, CallKind::transfer);
+  return next != nullptr && !next->failed() && pointers_of(*next) == pointers_of(failure.innermost());
+}
+
+bool Aftermath::was_retried(const Failure& failure) const {
+  const Time time = failure.call->finish();
+  const bool same_function = time_in(last_success_by_function_, failure.call->function) > time;
+  // A runtime makes its context, and a careful program calls cuInit, only once a call has failed for want of it.
+  if (failure.result == result::kInvalidContext && same_function) return true;
+  if (failure.result == result::kNotInitialized && process_->trace().status.init_time > time) return true;
+  switch (kind(failure)) {
+    case CallKind::launch:
+    case CallKind::graph_node:
+      return kernel_ran_later(failure);
+    case CallKind::allocate:
+      return failure.stack() != 0 && time_in(last_success_by_stack_, failure.stack()) > time;
+    case CallKind::transfer:
+      return transfer_was_repeated(failure);
+    case CallKind::load:
+      return !came_through_runtime(failure) && last_load_ > time;
+    case CallKind::lookup:
+      return came_through_runtime(failure) ? kernel_ran_later(failure) : same_function;
+    case CallKind::compile:
+    case CallKind::graph_launch:
+    case CallKind::init:
+      return same_function;
+    default:
+      return false;
+  }
+}
+
+bool Aftermath::was_candidate(const Failure& failure) const {
+  if (!launch_followed(failure)) return false;
+  if (failure.stack() != 0 && last_success_by_stack_.contains(failure.stack())) return true;
+  const Call* next = next_of_kind(failure, CallKind::launch);
+  const Bytes arguments = failure.innermost().items.text(ItemType::kernel_arguments);
+  return next != nullptr && !next->failed() && arguments.size() > sizeof(uint64_t) &&
+         next->items.text(ItemType::kernel_arguments) == arguments;
+}
+
+}  // namespace cudatrace
