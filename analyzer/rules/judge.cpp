@@ -8,7 +8,7 @@
 #include "analyzer/rules/families.h"
 #include "analyzer/rules/phrases.h"
 #include "analyzer/rules/unknown.h"
-#include "analyzer/rules/verdict.h"
+#include "analyzer/rules/ruling.h"
 
 namespace cudatrace {
 namespace {
@@ -18,15 +18,15 @@ constexpr size_t kMaxDiagnosed = 128;
 constexpr size_t kMaxLastResorts = 8;
 constexpr size_t kMaxHandledRows = 200;
 
-Severity severity_of(Verdict::Weight weight) {
-  if (weight == Verdict::Weight::error) return Severity::error;
-  return weight == Verdict::Weight::warning ? Severity::warning : Severity::note;
+Severity severity_of(Ruling::Weight weight) {
+  if (weight == Ruling::Weight::error) return Severity::error;
+  return weight == Ruling::Weight::warning ? Severity::warning : Severity::note;
 }
 
-// The incidents with one verdict at one call site.
+// The incidents with one ruling at one call site.
 struct Site {
   Incident incident;
-  Verdict verdict;
+  Ruling ruling;
   uint64_t count = 0;
   std::unique_ptr<Diagnosis> diagnosis;
   bool folded = false;  // into another site's diagnosis
@@ -54,16 +54,16 @@ class Judge {
  private:
   void gather_sites() {
     const std::vector<Incident> incidents = group_incidents(*process_, aftermath_);
-    const std::vector<Verdict> verdicts = weigh_incidents(*process_, aftermath_, incidents);
-    std::map<std::tuple<Id, Id, Id, int, Verdict::Weight, std::string_view, bool, bool>, size_t> index;
+    const std::vector<Ruling> rulings = weigh_incidents(*process_, aftermath_, incidents);
+    std::map<std::tuple<Id, Id, Id, int, Ruling::Weight, std::string_view, bool, bool>, size_t> index;
     for (size_t i = 0; i < incidents.size(); ++i) {
       const Failure& failure = *incidents[i].first;
-      const Verdict& verdict = verdicts[i];
+      const Ruling& ruling = rulings[i];
       const auto [entry, fresh] =
           index.try_emplace({failure.call->function, failure.stack(), failure.innermost().kernel, failure.result,
-                             verdict.weight, verdict.reason, verdict.stopped, verdict.suspect},
+                             ruling.weight, ruling.reason, ruling.stopped, ruling.suspect},
                             sites_.size());
-      if (fresh) sites_.push_back({incidents[i], verdict});
+      if (fresh) sites_.push_back({incidents[i], ruling});
       Site& site = sites_[entry->second];
       site.count += failure.count;
       site.incident.echoes += fresh ? 0 : incidents[i].echoes;
@@ -83,12 +83,12 @@ class Judge {
   void diagnose_alarms() {
     std::vector<Site*> alarms;
     for (Site& site : sites_) {
-      if (site.verdict.weight != Verdict::Weight::handled) alarms.push_back(&site);
+      if (site.ruling.weight != Ruling::Weight::handled) alarms.push_back(&site);
     }
     for (size_t i = 0; i < alarms.size(); ++i) {
       Site& site = *alarms[i];
       if (i < kMaxDiagnosed / 2 || alarms.size() - i <= kMaxDiagnosed / 2) {
-        diagnose(site, severity_of(site.verdict.weight), site.verdict.needs_cause);
+        diagnose(site, severity_of(site.ruling.weight), site.ruling.needs_cause);
       } else {
         site.folded = true;
         ++judgement_.unexamined;
@@ -113,9 +113,9 @@ class Judge {
   void blame_last_suspect() {
     size_t tried = 0;
     for (Site& site : sites_ | std::views::reverse) {
-      if (!site.verdict.suspect || site.folded || ++tried > kMaxLastResorts) continue;
-      if (!diagnose(site, Severity::error, site.verdict.needs_cause && !site.verdict.stopped)) continue;
-      if (!site.verdict.stopped && aftermath_.launch_followed(*site.incident.first)) {
+      if (!site.ruling.suspect || site.folded || ++tried > kMaxLastResorts) continue;
+      if (!diagnose(site, Severity::error, site.ruling.needs_cause && !site.ruling.stopped)) continue;
+      if (!site.ruling.stopped && aftermath_.launch_followed(*site.incident.first)) {
         site.diagnosis->confidence = std::max(site.diagnosis->confidence, Confidence::likely);
         site.diagnosis->because(
             "The program went on, then failed straight after a later launch. An error stays in CUDA's last-error slot "
@@ -128,7 +128,7 @@ class Judge {
   void explain_no_kernel() {
     size_t tried = 0;
     for (Site& site : sites_) {
-      if (!site.verdict.explains_no_kernel || site.folded || ++tried > kMaxLastResorts) continue;
+      if (!site.ruling.explains_no_kernel || site.folded || ++tried > kMaxLastResorts) continue;
       if (site.diagnosis || diagnose(site, Severity::note, true)) {
         site.diagnosis->summary.insert(0, "no kernel ran: ");
         return;
@@ -191,10 +191,10 @@ class Judge {
     for (const Site& site : sites_) {
       if (site.diagnosis || site.folded) continue;
       const Failure& failure = *site.incident.first;
-      const std::tuple key(failure.call->function, failure.stack(), failure.result, site.verdict.reason);
+      const std::tuple key(failure.call->function, failure.stack(), failure.result, site.ruling.reason);
       if (!index.contains(key) && rows.size() < kMaxHandledRows) {
         index[key] = rows.size();
-        rows.push_back({call_label(failure), std::string(site.verdict.reason), 0, process_->stack(failure.stack())});
+        rows.push_back({call_label(failure), std::string(site.ruling.reason), 0, process_->stack(failure.stack())});
       } else if (!index.contains(key) && rows.size() == kMaxHandledRows) {
         rows.push_back({"other calls", "too many to list", 0});
       }

@@ -88,7 +88,7 @@ struct ImageRecord : format::Image {
   Bytes excerpt;
 };
 
-struct ModuleIds : format::ModuleIds {
+struct ModuleIdsRecord : format::ModuleIds {
   std::string_view text;
   Words images;
   Words relocatable_images;

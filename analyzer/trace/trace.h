@@ -54,7 +54,7 @@ struct Trace {
 
   std::map<Id, Binary> binaries;
   std::map<Id, ImageRecord> images;
-  std::map<Id, ModuleIds> module_ids;  // by binary
+  std::map<Id, ModuleIdsRecord> module_ids;  // by binary
   std::map<Id, Kernel> kernels;
   std::map<Id, AllocationSite> allocation_sites;
   std::unordered_map<Id, Function> functions;

@@ -1,11 +1,11 @@
-#include "analyzer/rules/verdict.h"
+#include "analyzer/rules/ruling.h"
 
 #include "analyzer/model/results.h"
 
 namespace cudatrace {
 namespace {
 
-using Weight = Verdict::Weight;
+using Weight = Ruling::Weight;
 
 constexpr std::string_view kCarriedOn = "the program carried on without it";
 constexpr std::string_view kProbe = "a probe: the program carried on";
@@ -15,19 +15,19 @@ class IncidentScale {
   IncidentScale(const Process& process, const Aftermath& after) : process_(&process), after_(&after) {}
 
   // Must be given the incidents from the last to the first.
-  Verdict weigh(const Incident& incident) {
+  Ruling weigh(const Incident& incident) {
     const Failure& failure = *incident.first;
     const bool is_cuda = failure.call->is_driver() || failure.call->is_runtime();
     if (is_cuda && result::is_sticky(failure.result)) return {.weight = Weight::error, .stopped = true};
     if (failure.absorbed) return {.reason = "the runtime dealt with it, and its call succeeded"};
     if (after_->is_in_exit(failure)) return during_exit(failure);
     const CallKind kind = after_->kind(failure);
-    const Verdict verdict =
+    const Ruling ruling =
         is_cuda && is_startup_failure(failure, kind) ? at_startup(incident) : in_use(incident, kind);
     if (kind != CallKind::release && kind != CallKind::probe && kind != CallKind::last_error) {
       last_attempt_.try_emplace(failure.thread(), failure.time());
     }
-    return verdict;
+    return ruling;
   }
 
  private:
@@ -41,7 +41,7 @@ class IncidentScale {
     return !after_->work_followed(*incident.last) && (attempt == nullptr || *attempt < incident.last->time());
   }
 
-  Verdict during_exit(const Failure& failure) const {
+  Ruling during_exit(const Failure& failure) const {
     // The runtimes' own clean-up meets this code in nearly every program.
     const bool is_programs_call = failure.has_result(result::kDeinitialized) && !after_->is_inside_library(failure) &&
                                   !failure.call->name().ends_with("Unload") &&
@@ -52,7 +52,7 @@ class IncidentScale {
 
   bool exit_went_wrong() const { return !process_->peer().running && !process_->peer().exited_cleanly(); }
 
-  Verdict at_startup(const Incident& incident) const {
+  Ruling at_startup(const Incident& incident) const {
     const Failure& failure = *incident.first;
     if (process_->trace().status.init_time > failure.time()) return {.reason = "CUDA started at a later try"};
     const bool gave_up = ended_badly() || after_->ending() == Ending::unknown;
@@ -66,7 +66,7 @@ class IncidentScale {
     return {.weight = Weight::note, .explains_no_kernel = true};
   }
 
-  Verdict in_use(const Incident& incident, CallKind kind) const {
+  Ruling in_use(const Incident& incident, CallKind kind) const {
     const Failure& failure = *incident.first;
     const bool last_act = was_last_act(incident);
     const bool blamed_later = incident.noticed == incident.last && last_act && after_->work_followed(failure);
@@ -81,9 +81,9 @@ class IncidentScale {
       if (!result::is_capture(failure.result) || !incident.spread) return as_probe(incident, last_act);
     }
     if (last_act && !ended_cleanly() && kind != CallKind::release) return {.weight = Weight::error, .stopped = true};
-    Verdict verdict = passed_over(incident, kind, last_act);
-    verdict.explains_no_kernel = kind != CallKind::release;
-    return verdict;
+    Ruling ruling = passed_over(incident, kind, last_act);
+    ruling.explains_no_kernel = kind != CallKind::release;
+    return ruling;
   }
 
   // Under a static runtime cudaGetLastError may be invisible. A program that fails straight after a launch, before it
@@ -96,7 +96,7 @@ class IncidentScale {
            after_->launch_followed(failure) && after_->ended_unsynchronized() && after_->ended_soon_after(failure);
   }
 
-  Verdict as_probe(const Incident& incident, bool last_act) const {
+  Ruling as_probe(const Incident& incident, bool last_act) const {
     const Failure& last = *incident.last;
     const bool nothing_after = last_act && !after_->anything_followed(last);
     const bool picks_device = after_->kind(*incident.first) == CallKind::device;
@@ -108,7 +108,7 @@ class IncidentScale {
   }
 
   // The program went on to other work, or ended well.
-  Verdict passed_over(const Incident& incident, CallKind kind, bool last_act) const {
+  Ruling passed_over(const Incident& incident, CallKind kind, bool last_act) const {
     const Failure& failure = *incident.first;
     const bool ran_on = after_->launch_followed(*incident.last);
     const bool soon_failed = ended_badly() && after_->ended_soon_after(*incident.last);
@@ -147,7 +147,7 @@ class IncidentScale {
     }
   }
 
-  Verdict code_not_loaded(const Incident& incident, bool suspect) const {
+  Ruling code_not_loaded(const Incident& incident, bool suspect) const {
     if (incident.spread || no_kernel_ran()) return {.weight = Weight::error};
     // With no symbols, a static runtime's look-up for a launch cannot be told from one for a query.
     const Failure& failure = *incident.first;
@@ -166,12 +166,12 @@ class IncidentScale {
 
 }  // namespace
 
-std::vector<Verdict> weigh_incidents(const Process& process, const Aftermath& aftermath,
+std::vector<Ruling> weigh_incidents(const Process& process, const Aftermath& aftermath,
                                      const std::vector<Incident>& incidents) {
   IncidentScale scale(process, aftermath);
-  std::vector<Verdict> verdicts(incidents.size());
-  for (size_t i = incidents.size(); i-- > 0;) verdicts[i] = scale.weigh(incidents[i]);
-  return verdicts;
+  std::vector<Ruling> rulings(incidents.size());
+  for (size_t i = incidents.size(); i-- > 0;) rulings[i] = scale.weigh(incidents[i]);
+  return rulings;
 }
 
 }  // namespace cudatrace

@@ -8,7 +8,7 @@
 
 namespace cudatrace {
 
-struct Verdict {
+struct Ruling {
   enum class Weight : uint8_t { handled, note, warning, error };
 
   Weight weight = Weight::handled;
@@ -21,7 +21,7 @@ struct Verdict {
 };
 
 // One for each incident, in the same order.
-std::vector<Verdict> weigh_incidents(const Process& process, const Aftermath& aftermath,
+std::vector<Ruling> weigh_incidents(const Process& process, const Aftermath& aftermath,
                                      const std::vector<Incident>& incidents);
 
 }  // namespace cudatrace
