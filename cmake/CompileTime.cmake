@@ -1,5 +1,5 @@
-# Two ways to compile faster. Both touch only the analyzer and the GoogleTest executables: the shim, and the programs
-# that tests run under it, are always built as they ship.
+# Two ways to compile faster. Both touch only the analyzer and the GoogleTest executables: the shim is always built
+# as it ships, and the programs that tests run under it keep their own files and flags.
 
 option(CUDATRACE_UNITY "Compile each folder of the analyzer and of the tests as one unit" OFF)
 option(CUDATRACE_QUICK_BUILD "Leave the analyzer and the tests unoptimised" OFF)

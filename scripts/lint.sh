@@ -7,7 +7,7 @@ need_test_tools
 need_apt shellcheck
 need_pip lint
 # clang-tidy needs the generated headers.
-build_suite build-test
+build_suite ""
 export PATH=$deps/venv/bin:$PATH
 
 failed=()

@@ -127,11 +127,12 @@ build() {
   cmake --build "$1" --parallel "$(nproc)"
 }
 
-# Builds the folder $1 with the suite. In CI a missing tool is an error, where elsewhere its tests skip.
+# Builds build-test/ under the sanitizers $1, if any. In CI a missing tool is an error; elsewhere its tests skip.
 build_suite() {
   local require_tools=OFF
   [[ ${CI:-} == true ]] && require_tools=ON
-  build "$@" -DCUDATRACE_TESTS=ON -DCUDATRACE_QUICK_BUILD=ON -DCUDATRACE_REQUIRE_TOOLS=$require_tools
+  build build-test -DCUDATRACE_TESTS=ON -DCUDATRACE_QUICK_BUILD=ON -DCUDATRACE_SANITIZE="$1" \
+    -DCUDATRACE_REQUIRE_TOOLS=$require_tools
 }
 
-run_suite() { ctest --test-dir "$1" --parallel "$(nproc)" --output-on-failure --no-tests=error --timeout 600 "${@:2}"; }
+run_suite() { ctest --test-dir build-test --parallel "$(nproc)" --output-on-failure --no-tests=error --timeout 600 "$@"; }

@@ -5,6 +5,10 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 target_link_libraries(GTest::gtest INTERFACE sanitizers)
 
+# A fixture that needs optimisation asks for it.
+set(CMAKE_C_FLAGS_RELEASE "")
+set(CMAKE_CXX_FLAGS_RELEASE "")
+
 # Each folder with a CMakeLists.txt is a suite or a fixture.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
