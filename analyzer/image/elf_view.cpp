@@ -81,8 +81,12 @@ void ElfView::read_sections() {
   for (size_t index = 0; index < count; ++index) {
     GElf_Shdr raw;
     if (gelf_getshdr(elf_getscn(elf_.get(), index), &raw) == nullptr) fail_on_elf();
-    ElfSection& section = sections_.emplace_back(ElfSection{
-        .type = raw.sh_type, .link = raw.sh_link, .info = raw.sh_info, .flags = raw.sh_flags, .size = raw.sh_size});
+    ElfSection& section = sections_.emplace_back(ElfSection{.type = raw.sh_type,
+                                                            .link = raw.sh_link,
+                                                            .info = raw.sh_info,
+                                                            .flags = raw.sh_flags,
+                                                            .address = raw.sh_addr,
+                                                            .size = raw.sh_size});
     name_offsets.push_back(raw.sh_name);
     if (!takes_file_space(raw, header_.machine) || raw.sh_size == 0) continue;
     expected_size_ = std::max(expected_size_, saturating_end(raw.sh_offset, raw.sh_size));

@@ -31,6 +31,7 @@ struct ElfSection {
   uint32_t link = 0;
   uint32_t info = 0;
   uint64_t flags = 0;
+  uint64_t address = 0;
   uint64_t size = 0;
   Bytes bytes;  // empty when it has none in the file
 };

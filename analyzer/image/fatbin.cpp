@@ -124,7 +124,7 @@ Fatbin walk_fatbin(Bytes bytes, Payloads payloads) {
   if (!bytes.starts_with(kFatbinMagic)) throw InputError("a fatbin was expected, but its magic number is missing");
   if (bytes.size() < sizeof(FatbinHeader)) return {.expected_size = sizeof(FatbinHeader), .truncated = true};
   const FatbinHeader header = checked_fatbin_header(bytes);
-  Fatbin fatbin{.expected_size = header.header_size + header.body_size};
+  Fatbin fatbin{.expected_size = header.header_size + header.body_size, .start = bytes.data()};
   uint64_t at = header.header_size;       // in `bytes`
   uint64_t covered = header.header_size;  // of the whole fatbin
   while (covered < fatbin.expected_size && holds(bytes, at, sizeof(FatbinEntryHeader))) {

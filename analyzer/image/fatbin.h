@@ -17,7 +17,7 @@ inline constexpr uint64_t kMaxUnpackedEntry = uint64_t{1} << 30;
 struct FatbinEntry {
   Code code;
   bool debug = false;
-  std::string_view source_name;  // with -G or -lineinfo; after a device link, the objects that went in
+  std::string_view source_name;  // only with -G or -lineinfo
   std::string_view options;      // for ptxas, with PTX
   uint64_t header_size = 0;
   uint64_t padded_size = 0;  // from the end of the header to the next entry
@@ -30,6 +30,8 @@ struct Fatbin {
   std::vector<FatbinEntry> entries;
   uint64_t expected_size = 0;
   bool truncated = false;
+  bool is_device_linked = false;  // known only from the wrapper in a linked host file
+  const char* start = nullptr;
 };
 
 // Needs the 64 fixed bytes of the header. The rest of it, and the payload, are taken if they follow.

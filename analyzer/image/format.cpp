@@ -63,9 +63,7 @@ bool looks_like_ptx(std::string_view text) {
   PtxLexer lexer(text);
   const std::string_view first = lexer.peek();
   if (first == ".version") return true;
-  if (first == "#" || first == "<" || first.empty()) {
-    if (!contains(text.substr(0, kFormatProbeSize), "\n.version")) return false;
-  }
+  if (first == "<") return false;  // a web page that shows PTX
   const size_t start = first.data() - text.data();
   for (lexer = PtxLexer(text.substr(start, kFormatProbeSize)); !lexer.peek().empty();) {
     const std::string_view token = lexer.next();

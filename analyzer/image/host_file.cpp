@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <iterator>
+#include <set>
 
 #include "analyzer/image/elf_view.h"
 #include "analyzer/support/text.h"
@@ -25,9 +25,37 @@ ElfView open_whole_elf(Bytes bytes) {
   return elf;
 }
 
-void append_section_fatbins(const ElfSection& section, std::vector<Fatbin>& out) {
+// The addresses of the fatbins that come from a device link. Their wrappers have version 2.
+std::set<uint64_t> device_linked_addresses(const ElfView& elf) {
+  struct Wrapper {
+    uint32_t magic;
+    uint32_t version;
+    uint64_t fatbin;
+    uint64_t inputs;
+  };
+  const auto section = std::ranges::find(elf.sections(), std::string_view(".nvFatBinSegment"), &ElfSection::name);
+  if (section == elf.sections().end() || elf.header().type == ET_REL) return {};
+  std::set<uint64_t> addresses;
+  std::set<uint64_t> left_to_loader;  // some linkers put a pointer's value only in its relocation
+  for (uint64_t at = 0; holds(section->bytes, at, sizeof(Wrapper)); at += sizeof(Wrapper)) {
+    const auto wrapper = read_at<Wrapper>(section->bytes, at);
+    if (wrapper.version != 2) continue;
+    if (wrapper.fatbin != 0) addresses.insert(wrapper.fatbin);
+    if (wrapper.fatbin == 0) left_to_loader.insert(section->address + at + offsetof(Wrapper, fatbin));
+  }
+  const Bytes relocations = left_to_loader.empty() ? Bytes() : elf.section_bytes(".rela.dyn");
+  for (uint64_t at = 0; holds(relocations, at, sizeof(Elf64_Rela)); at += sizeof(Elf64_Rela)) {
+    const auto relocation = read_at<Elf64_Rela>(relocations, at);
+    if (left_to_loader.contains(relocation.r_offset)) addresses.insert(relocation.r_addend);
+  }
+  return addresses;
+}
+
+void append_section_fatbins(const ElfSection& section, const std::set<uint64_t>& device_linked,
+                            std::vector<Fatbin>& out) {
   for (Fatbin& fatbin : read_fatbins(section.bytes)) {
     if (fatbin.truncated) throw InputError("a fatbin runs past the end of section {}", section.name);
+    fatbin.is_device_linked = device_linked.contains(section.address + (fatbin.start - section.bytes.data()));
     out.push_back(std::move(fatbin));
   }
 }
@@ -56,10 +84,10 @@ void scan_for_fatbins(Bytes data, std::vector<Fatbin>& out) {
 
 }  // namespace
 
-ModuleIds read_module_ids(Bytes section) {
+RdcModules read_module_ids(Bytes section) {
   constexpr std::string_view kLinked = "def ";
   constexpr std::string_view kWithoutRdc = "__NV_MODULE_ID";
-  ModuleIds ids;
+  RdcModules ids;
   for (const std::string_view id : split(section, '\0')) {
     if (id.starts_with(kLinked)) {
       ids.device_linked.emplace_back(id.substr(kLinked.size()));
@@ -87,9 +115,10 @@ HostFile read_host_file(Bytes bytes) {
   HostFile file{.is_object = elf.header().type == ET_REL,
                 .modules = read_module_ids(elf.section_bytes("__nv_module_id"))};
   for (const std::string_view name : elf.needed_libraries()) file.needed.emplace_back(name);
+  const std::set<uint64_t> device_linked = device_linked_addresses(elf);
   for (const ElfSection& section : elf.sections()) {
-    if (section.name == kRegisteredSection) append_section_fatbins(section, file.registered);
-    if (section.name == kRelocatableSection) append_section_fatbins(section, file.relocatable);
+    if (section.name == kRegisteredSection) append_section_fatbins(section, device_linked, file.registered);
+    if (section.name == kRelocatableSection) append_section_fatbins(section, {}, file.relocatable);
   }
   return file;
 }

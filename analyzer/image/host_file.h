@@ -9,12 +9,12 @@
 namespace cudatrace {
 
 // The contents of __nv_module_id. An id stands for one source file that was compiled with -rdc.
-struct ModuleIds {
+struct RdcModules {
   std::vector<std::string> compiled;       // objects that the host link put into this file
   std::vector<std::string> device_linked;  // objects that a device link in this file covered ("def ID")
 };
 
-ModuleIds read_module_ids(Bytes section);
+RdcModules read_module_ids(Bytes section);
 
 // "solver.cu" for "_83bfe6dc_9_solver_cu_dc6c8250"; other punctuation in the name stays an underscore.
 // An id of another shape comes back whole.
@@ -25,7 +25,7 @@ struct HostFile {
   bool is_object = false;           // still to be linked
   std::vector<Fatbin> registered;   // .nv_fatbin
   std::vector<Fatbin> relocatable;  // __nv_relfatbin
-  ModuleIds modules;
+  RdcModules modules;
   std::vector<std::string> needed;  // the shared libraries that it names
 };
 

@@ -150,7 +150,10 @@ void visit_archive(Bytes bytes, ArchiveBudget& budget, const std::function<void(
                          std::max<la_int64_t>(archive_entry_size(entry), 0), budget);
     // "/" and "//" are an ar file's index and table of names.
     const bool is_index = member.name() == "/" || member.name() == "//";
-    if (archive_entry_filetype(entry) == AE_IFREG && !is_index) visit(member);
+    // Reproducible builds write an ar member's mode without its type.
+    const bool is_file = archive_entry_filetype(entry) == AE_IFREG ||
+                         (archive_format(reader.get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_AR;
+    if (is_file && !is_index) visit(member);
   }
 }
 
