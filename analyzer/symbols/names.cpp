@@ -170,7 +170,7 @@ std::string bare_name(std::string_view demangled) {
 std::string short_name(std::string_view demangled, size_t limit) {
   const std::string plain = without_all(without_all(std::string(demangled), "(anonymous namespace)::"), "__cxx11::");
   const auto [name, parameters] = parse_signature(plain);
-  const std::string whole = std::string(name) + (parameters ? "(" + std::string(*parameters) + ")" : "");
+  std::string whole = std::string(name) + (parameters ? "(" + std::string(*parameters) + ")" : "");
   const std::string unlisted = std::string(name) + (parameters ? "(...)" : "");
   if (whole.size() <= limit) return whole;
   // A kernel's first template arguments tell more than its parameters do.
