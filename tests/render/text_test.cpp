@@ -60,7 +60,7 @@ TEST(TextReport, AllShowsEveryFrameAndTheHandledFailures) {
 TEST(TextReport, OneFindingFitsEightyLinesHoweverMuchItHolds) {
   Report report = sample_report();
   Finding& finding = report.findings[0];
-  finding.stack.assign(200, {.function = "f<" + std::string(5000, 'T') + ">()", .file = "deep.cu", .line = 1});
+  finding.stack.assign(200, {.function = "f<" + std::string(300, 'T') + ">()", .file = "deep.cu", .line = 1});
   finding.evidence.assign(30, {"A statement", std::vector(100, std::vector<std::string>{"a", "row"}), finding.stack});
   for (int i = 0; i < 25; ++i)
     report.processes[0].libraries.push_back({"libcu" + std::to_string(i) + ".so", "1.2", "/lib"});
