@@ -17,6 +17,7 @@ get_filename_component(repository ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
 set(CMAKE_C_FLAGS_INIT "-ffile-prefix-map=${repository}/= -ffile-prefix-map=${toolchain}/=")
 # The <elf.h> of 2.17 predates these.
 string(APPEND CMAKE_C_FLAGS_INIT " -DEM_CUDA=190 -DEM_AMDGPU=224")
-set(CMAKE_CXX_FLAGS_INIT ${CMAKE_C_FLAGS_INIT})
+# g++ 13 warns falsely inside fmt 9.
+set(CMAKE_CXX_FLAGS_INIT "${CMAKE_C_FLAGS_INIT} -Wno-array-bounds -Wno-stringop-overflow")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-static-libstdc++ -static-libgcc -Wl,--as-needed,--build-id,-z,relro,-z,now")
 set(CMAKE_SHARED_LINKER_FLAGS_INIT "-Wl,--build-id")
