@@ -17,7 +17,7 @@ function(add_device_code target name source)
 endfunction()
 
 # Compiles a .cu file into `target`, which must link a cudart; for sm_90, unless the further flags name architectures.
-# Cudart 11 and 12 need -D__NV_LEGACY_LAUNCH.
+# Cudart 11 and 12 need -Xcompiler=-D__NV_LEGACY_LAUNCH.
 function(add_cuda_source target source)
   get_filename_component(name ${source} NAME)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${target}.${name}.o)

@@ -90,7 +90,7 @@ SCENARIO(uses_every_kind_of_memory) {
   CHECK(cuMemFreeHost(pinned));
 }
 
-SCENARIO(kernel_waits_for_a_later_one_under_sync, .environment = {"CUDATRACE_SYNC=1"}) {
+SCENARIO(kernel_waits_for_a_later_one_under_sync, .environment = {"CUDATRACE_SYNC=1", "CUDATRACE_SYNC_DEADLINE=1"}) {
   open_device();
   CUfunction wait = kernel("wait_for_flag");
   CUfunction raise = kernel("raise_flag");

@@ -1,0 +1,90 @@
+#include <fmt/core.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "analyzer/cli/verb.h"
+#include "analyzer/launch/no_trace.h"
+#include "analyzer/launch/program.h"
+#include "analyzer/launch/recording.h"
+#include "analyzer/launch/run_traces.h"
+#include "analyzer/render/render.h"
+#include "analyzer/rules/diagnose.h"
+#include "analyzer/support/terminal.h"
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+struct RunArguments {
+  std::vector<std::string> command;
+  std::string folder;
+  bool sync = false;
+};
+
+// Unlike fmt::print, this cannot throw when stderr is closed or full.
+void tell_user(const std::string& text) { std::fputs(text.c_str(), stderr); }
+
+void report_on_run(const std::vector<std::string>& files, const Recording& recording) {
+  const std::vector<TraceInput> traces = find_traces(files);
+  Symbolizer symbolizer;
+  const Report report = diagnose(traces, symbolizer);
+  tell_user("\n" + render(report, Format::text, {.colour = use_colour(stderr)}));
+  tell_user(fmt::format("\ncudatrace: recorded in {}\n", printable(files.size() == 1 ? files[0] : recording.folder)));
+  // Whatever is printed after this point is the last thing that the user reads.
+}
+
+void conclude_run(const RunArguments& arguments, const Recording& recording, const RunTraces& traces,
+                  const ProgramEnd& end) {
+  if (end.start_error != 0) {
+    tell_user(
+        fmt::format("cudatrace: cannot run {}: {}\n", printable(arguments.command[0]), std::strerror(end.start_error)));
+  } else if (const std::vector<std::string> files = traces.finish(end); !files.empty()) {
+    report_on_run(files, recording);
+  } else {
+    const NoTraceReason reason = explain_no_trace(arguments.command, end);
+    tell_user(fmt::format("cudatrace: nothing was recorded: {}.\n  {}\n", printable(reason.why), reason.instead));
+  }
+}
+
+int run_and_report(const RunArguments& arguments) {
+  const Recording recording = prepare_recording(arguments.folder, arguments.sync);
+  const RunTraces traces(recording);
+  const ProgramEnd end = run_program(arguments.command, recording.variables);
+  // From here on, nothing that goes wrong may replace the program's exit status.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    conclude_run(arguments, recording, traces, end);
+  } catch (const std::exception& error) {
+    tell_user(
+        fmt::format("cudatrace: cannot report on {}: {}\n", printable(recording.folder), printable(error.what())));
+  }
+  return end_like(end);
+}
+
+Verb run_verb() {
+  auto arguments = std::make_shared<RunArguments>();
+  return {
+      .name = "run",
+      .summary = "Record a program, then report on stderr; exits as the program did",
+      .examples = {"cudatrace run -- python train.py", "cudatrace run --sync -- ./simulate input.dat",
+                   "cudatrace run -o traces -- mpirun -n 4 ./solver"},
+      .options = {{"--sync", "Wait after each launch, to name the kernel that faults (slower)", &arguments->sync},
+                  {"-o,--output", "The folder for traces (default: $CUDATRACE_OUTPUT or cudatrace-out)",
+                   &arguments->folder},
+                  {.names = "COMMAND",
+                   .help = "The program and its arguments",
+                   .target = &arguments->command,
+                   .required = true,
+                   .takes_rest = true}},
+      .run = [arguments] { return run_and_report(*arguments); },
+  };
+}
+
+const bool run_added = add_verb(run_verb);
+
+}  // namespace
+}  // namespace cudatrace

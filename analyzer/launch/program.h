@@ -1,0 +1,25 @@
+// Runs the user's program so that it cannot tell that something stands between it and the shell.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace cudatrace {
+
+struct ProgramEnd {
+  pid_t pid = 0;
+  int status = 0;
+  int signal = 0;       // that killed it, or 0
+  int start_error = 0;  // errno of an exec that failed; the status is then a shell's 126 or 127
+};
+
+// Adds `variables` to the environment, forwards signals, and waits.
+ProgramEnd run_program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables);
+
+// Dies of the program's signal, or returns its exit status.
+int end_like(const ProgramEnd& end);
+
+}  // namespace cudatrace
