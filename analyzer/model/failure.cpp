@@ -5,6 +5,7 @@
 
 #include "analyzer/model/process.h"
 #include "analyzer/model/results.h"
+#include "analyzer/model/startup.h"
 
 namespace cudatrace {
 namespace {
@@ -114,6 +115,32 @@ void add_waits(const Process& process, std::vector<Failure>& failures) {
   }
 }
 
+// A static runtime gives up on a missing, false or old driver without any driver call that fails.
+void add_silent_start(const Process& process, std::vector<Failure>& failures, std::deque<Call>& made_up) {
+  const Trace& trace = process.trace();
+  const auto is_loud = [](const Failure& failure) {
+    return !failure.absorbed && failure.has_result({result::kStubLibrary, result::kInsufficientDriver});
+  };
+  if (std::ranges::any_of(failures, is_loud)) return;
+  format::Call start{.thread = trace.process.pid, .result = result::kUnseen};
+  const LibraryRequest* request = unmet_driver_request(process);
+  if (request != nullptr && trace.status.binaries_checked >= request->time) {
+    start.start = request->time;
+    start.stack = request->stack;
+  } else if (const auto runtime = runtime_above_driver(process); runtime && runtime->is_static) {
+    start.start = runtime->time;
+  } else if (trace.driver && trace.driver->version_result == result::kStubLibrary && !trace.runtimes.empty()) {
+    start.start = trace.runtimes.front().time;
+  } else {
+    return;
+  }
+  start.end = start.start;
+  failures.push_back({.process = &process,
+                      .call = &made_up.emplace_back(Call{start}),
+                      .result = result::kUnseen,
+                      .source = Failure::Source::no_start});
+}
+
 }  // namespace
 
 std::vector<Failure> collect_failures(const Process& process, std::deque<Call>& made_up) {
@@ -122,6 +149,7 @@ std::vector<Failure> collect_failures(const Process& process, std::deque<Call>& 
   add_sites(process, failures, made_up);
   add_log_lines(process, failures, made_up);
   add_waits(process, failures);
+  add_silent_start(process, failures, made_up);
   std::ranges::stable_sort(failures, {}, &Failure::time);
   return failures;
 }

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "analyzer/model/load_job.h"
-#include "analyzer/rules/job_report.h"
+#include "analyzer/rules/judgement/job_report.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {

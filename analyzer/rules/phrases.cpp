@@ -24,6 +24,7 @@ ErrorApi error_api_of(const Call& call) {
 
 std::string call_label(const Failure& failure) {
   const std::string name = failure.name();
+  if (failure.source == Failure::Source::no_start) return fmt::format("{} -> CUDA could not start", name);
   if (failure.result == result::kUnseen) return fmt::format("{} -> refused by the CUDA runtime", name);
   const std::string own = error_label(error_api_of(*failure.call), failure.result);
   if (failure.source == Failure::Source::wait) return fmt::format("the kernel of {} -> {}", name, own);

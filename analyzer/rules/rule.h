@@ -1,4 +1,4 @@
-// A rule names the cause of a failure from evidence. Whether the failure mattered is decided elsewhere, in judge.h.
+// A rule names the cause of a failure from evidence. Whether the failure mattered is decided elsewhere, in judgement/.
 #pragma once
 
 #include <optional>
@@ -21,6 +21,8 @@ struct Diagnosis : Finding {
   std::vector<const Failure*> claims;
   ReportDetails details;  // shown only when the finding is
   Time time = 0;          // for a process rule: when it happened
+  // It is suspected only because the program ended badly, so it becomes a note where another error explains that.
+  bool circumstantial = false;
 };
 
 using Rule = std::optional<Diagnosis> (*)(const Failure&);
@@ -36,7 +38,7 @@ struct Family {
   void (*add_details)(const Process&, ReportDetails&) = nullptr;
 };
 
-// Each is in the file of its name. families.cpp puts them in order.
+// families.cpp puts them in order.
 Family driver_family();
 Family device_family();
 Family context_family();

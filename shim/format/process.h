@@ -57,6 +57,10 @@ struct Status {
   CuptiState cupti = CuptiState::not_needed;
   uint32_t deep_bound_plugins = 0;     // opened with RTLD_DEEPBIND: the calls of their constructors went unseen
   std::array<uint64_t, 16> dropped{};  // by Dropped
+  // The first exit(), as seen before the handlers and destructors that are older than the trace have run.
+  Time exit_began = 0;
+  int32_t first_code = 0;
+  uint32_t reserved = 0;
 };
 
 struct PendingCall {

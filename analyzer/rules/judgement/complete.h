@@ -1,7 +1,7 @@
 // What every finding has, whichever rule made it.
 #pragma once
 
-#include "analyzer/rules/echoes.h"
+#include "analyzer/rules/judgement/echoes.h"
 #include "analyzer/rules/rule.h"
 
 namespace cudatrace {

@@ -1,9 +1,8 @@
-#include "analyzer/rules/summary.h"
+#include "analyzer/rules/judgement/summary.h"
 
-#include "analyzer/model/launch.h"
-#include "analyzer/model/pending.h"
+#include "analyzer/model/startup.h"
+#include "analyzer/rules/judgement/unfinished.h"
 #include "analyzer/rules/phrases.h"
-#include "analyzer/rules/unfinished.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
 
@@ -18,8 +17,6 @@ ProcessSummary::State state_of(const Peer& peer) {
   return peer.status.end == format::End::replaced ? replaced : unknown;
 }
 
-bool is_shared_cudart(const Binary& binary) { return base_name(binary.path).starts_with("libcudart"); }
-
 std::string library_version(const Process& process, const Binary& binary) {
   if (const auto package = process.host_fact(fmt::format("package:{}", binary.id))) return std::string(*package);
   const std::string_view file = base_name(binary.real_path);
@@ -29,28 +26,23 @@ std::string library_version(const Process& process, const Binary& binary) {
 }
 
 // NVIDIA's libraries each hold a static cudart of their own, which says nothing about the program.
-std::vector<const format::Runtime*> programs_static_runtimes(const Process& process) {
-  std::vector<const format::Runtime*> found;
-  for (const format::Runtime& runtime : process.trace().runtimes) {
-    const Binary* binary = process.binary(runtime.binary);
-    if (runtime.is_cudart == 0 || binary == nullptr || is_shared_cudart(*binary)) continue;
-    if (nvidia_library_name(binary->path).empty()) found.push_back(&runtime);
-  }
-  return found;
-}
-
 std::vector<LibrarySummary> libraries_of(const Process& process) {
   std::vector<LibrarySummary> libraries;
-  for (const auto& [id, binary] : process.trace().binaries) {
-    if (&binary == process.driver_binary() || is_shared_cudart(binary) || !nvidia_library_name(binary.path).empty()) {
-      libraries.push_back({std::string(binary.soname.empty() ? base_name(binary.path) : binary.soname),
-                           library_version(process, binary), std::string(binary.path)});
+  const auto add_shared = [&](const Binary& binary) {
+    libraries.push_back({std::string(binary.soname.empty() ? base_name(binary.path) : binary.soname),
+                         library_version(process, binary), std::string(binary.path)});
+  };
+  if (const Binary* libcuda = loaded_libcuda(process)) add_shared(*libcuda);
+  for (const CudaRuntime& runtime : runtimes_of(process)) {
+    if (!runtime.is_static) {
+      add_shared(*runtime.binary);
+    } else if (belongs_to_program(runtime)) {
+      libraries.push_back({"static cudart", runtime.version > 0 ? cuda_version_label(runtime.version) : "",
+                           std::string(runtime.binary->path)});
     }
   }
-  for (const format::Runtime* runtime : programs_static_runtimes(process)) {
-    libraries.push_back({"static cudart",
-                         runtime->highest_version > 0 ? cuda_version_label(runtime->highest_version) : "",
-                         std::string(process.binary(runtime->binary)->path)});
+  for (const auto& [id, binary] : process.trace().binaries) {
+    if (!nvidia_library_name(binary.path).empty()) add_shared(binary);
   }
   return libraries;
 }

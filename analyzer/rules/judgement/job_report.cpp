@@ -1,9 +1,9 @@
-#include "analyzer/rules/job_report.h"
+#include "analyzer/rules/judgement/job_report.h"
 
 #include <set>
 
 #include "analyzer/rules/families.h"
-#include "analyzer/rules/summary.h"
+#include "analyzer/rules/judgement/summary.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -85,7 +85,8 @@ void JobReport::add_finding(Diagnosis diagnosis, size_t process) {
   if (fresh) return merged_.push_back({std::move(diagnosis), {failed}});
   Merged& merged = merged_[entry->second];
   Diagnosis& kept = merged.diagnosis;
-  if (std::pair(diagnosis.severity, diagnosis.wall_time_ns) < std::pair(kept.severity, kept.wall_time_ns)) {
+  if (std::tie(diagnosis.severity, diagnosis.circumstantial, diagnosis.wall_time_ns) <
+      std::tie(kept.severity, kept.circumstantial, kept.wall_time_ns)) {
     std::swap(diagnosis, kept);
   }
   kept.occurrences += diagnosis.occurrences;
@@ -105,10 +106,10 @@ void JobReport::add_handled(HandledFailure handled) {
 // When one rank fails, the others wait for it until the launcher kills them. A failed program may also abort.
 void JobReport::demote_bystanders() {
   const bool explained = std::ranges::any_of(merged_, [](const Merged& merged) {
-    return merged.diagnosis.severity == Severity::error && merged.diagnosis.cause != Cause::call_unfinished;
+    return merged.diagnosis.severity == Severity::error && !merged.diagnosis.circumstantial;
   });
   for (Merged& merged : merged_) {
-    if (explained && merged.diagnosis.cause == Cause::call_unfinished) merged.diagnosis.severity = Severity::note;
+    if (explained && merged.diagnosis.circumstantial) merged.diagnosis.severity = Severity::note;
   }
 }
 

@@ -1,4 +1,4 @@
-#include "analyzer/rules/aftermath.h"
+#include "analyzer/rules/judgement/aftermath.h"
 
 #include "analyzer/model/launch.h"
 #include "analyzer/model/results.h"

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "analyzer/rules/aftermath.h"
+#include "analyzer/rules/judgement/aftermath.h"
 
 namespace cudatrace {
 

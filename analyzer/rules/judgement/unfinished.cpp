@@ -1,4 +1,4 @@
-#include "analyzer/rules/unfinished.h"
+#include "analyzer/rules/judgement/unfinished.h"
 
 #include <csignal>
 #include <ranges>
@@ -110,6 +110,7 @@ std::vector<Diagnosis> call_never_returned(const Process& process) {
   found.stack = process.stack(call.stack);
   found.time = process.trace().last_time;
   found.subject = call.name;
+  found.circumstantial = true;
   return {found};
 }
 

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "analyzer/rules/echoes.h"
 #include "analyzer/rules/finding.h"
+#include "analyzer/rules/judgement/echoes.h"
 
 namespace cudatrace {
 
@@ -22,6 +22,6 @@ struct Ruling {
 
 // One for each incident, in the same order.
 std::vector<Ruling> weigh_incidents(const Process& process, const Aftermath& aftermath,
-                                     const std::vector<Incident>& incidents);
+                                    const std::vector<Incident>& incidents);
 
 }  // namespace cudatrace

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "analyzer/rules/judge.h"
+#include "analyzer/rules/judgement/judge.h"
 
 namespace cudatrace {
 

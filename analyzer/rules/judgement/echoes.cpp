@@ -1,6 +1,7 @@
-#include "analyzer/rules/echoes.h"
+#include "analyzer/rules/judgement/echoes.h"
 
 #include "analyzer/model/results.h"
+#include "analyzer/model/startup.h"
 
 namespace cudatrace {
 namespace {
@@ -137,10 +138,11 @@ class IncidentGrouper {
 bool is_startup_failure(const Failure& failure, CallKind kind) {
   using namespace result;
   const Trace& trace = failure.process->trace();
-  const bool inherited = trace.status.init_time != 0 && trace.status.init_pid != trace.process.pid;
+  const bool inherited = inherited_cuda(*failure.process);
   if (failure.has_result(kNotInitialized) && failure.innermost().name() != "cuInit") return inherited;
   if (trace.status.init_time != 0 && trace.status.init_time <= failure.call->finish() && !inherited) return false;
-  return kind == CallKind::init || failure.innermost().name() == "cuInit" || is_mps(failure.result) ||
+  return kind == CallKind::init || failure.source == Failure::Source::no_start ||
+         failure.innermost().name() == "cuInit" || is_mps(failure.result) ||
          failure.has_result(
              {kStubLibrary, kInsufficientDriver, kNoDevice, kSystemNotReady, kDriverMismatch, kCompatNotSupported});
 }

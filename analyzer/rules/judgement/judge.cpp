@@ -1,14 +1,14 @@
-#include "analyzer/rules/judge.h"
+#include "analyzer/rules/judgement/judge.h"
 
 #include <map>
 #include <ranges>
 #include <tuple>
 
-#include "analyzer/rules/complete.h"
 #include "analyzer/rules/families.h"
+#include "analyzer/rules/judgement/complete.h"
+#include "analyzer/rules/judgement/ruling.h"
+#include "analyzer/rules/judgement/unknown.h"
 #include "analyzer/rules/phrases.h"
-#include "analyzer/rules/unknown.h"
-#include "analyzer/rules/ruling.h"
 
 namespace cudatrace {
 namespace {
@@ -105,7 +105,9 @@ class Judge {
   }
 
   bool has_error() const {
-    const auto is_error = [](const Diagnosis& diagnosis) { return diagnosis.severity == Severity::error; };
+    const auto is_error = [](const Diagnosis& diagnosis) {
+      return diagnosis.severity == Severity::error && !diagnosis.circumstantial;
+    };
     return std::ranges::any_of(unprompted_, is_error) ||
            std::ranges::any_of(sites_, [&](const Site& site) { return site.diagnosis && is_error(*site.diagnosis); });
   }

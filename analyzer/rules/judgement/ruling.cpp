@@ -1,4 +1,4 @@
-#include "analyzer/rules/ruling.h"
+#include "analyzer/rules/judgement/ruling.h"
 
 #include "analyzer/model/results.h"
 
@@ -22,8 +22,7 @@ class IncidentScale {
     if (failure.absorbed) return {.reason = "the runtime dealt with it, and its call succeeded"};
     if (after_->is_in_exit(failure)) return during_exit(failure);
     const CallKind kind = after_->kind(failure);
-    const Ruling ruling =
-        is_cuda && is_startup_failure(failure, kind) ? at_startup(incident) : in_use(incident, kind);
+    const Ruling ruling = is_cuda && is_startup_failure(failure, kind) ? at_startup(incident) : in_use(incident, kind);
     if (kind != CallKind::release && kind != CallKind::probe && kind != CallKind::last_error) {
       last_attempt_.try_emplace(failure.thread(), failure.time());
     }
@@ -50,7 +49,11 @@ class IncidentScale {
     return {.reason = "during exit", .needs_cause = true, .suspect = is_programs_call && exit_went_wrong()};
   }
 
-  bool exit_went_wrong() const { return !process_->peer().running && !process_->peer().exited_cleanly(); }
+  // A program that was already leaving with a failure did not fail because of its exit handlers.
+  bool exit_went_wrong() const {
+    const Peer& peer = process_->peer();
+    return !peer.running && !peer.exited_cleanly() && peer.status.first_code == 0;
+  }
 
   Ruling at_startup(const Incident& incident) const {
     const Failure& failure = *incident.first;
@@ -167,7 +170,7 @@ class IncidentScale {
 }  // namespace
 
 std::vector<Ruling> weigh_incidents(const Process& process, const Aftermath& aftermath,
-                                     const std::vector<Incident>& incidents) {
+                                    const std::vector<Incident>& incidents) {
   IncidentScale scale(process, aftermath);
   std::vector<Ruling> rulings(incidents.size());
   for (size_t i = incidents.size(); i-- > 0;) rulings[i] = scale.weigh(incidents[i]);

@@ -1,4 +1,4 @@
-#include "analyzer/rules/unknown.h"
+#include "analyzer/rules/judgement/unknown.h"
 
 #include "analyzer/model/call_text.h"
 #include "analyzer/model/results.h"

@@ -1,4 +1,4 @@
-#include "analyzer/rules/complete.h"
+#include "analyzer/rules/judgement/complete.h"
 
 #include "analyzer/model/call_text.h"
 #include "analyzer/rules/phrases.h"

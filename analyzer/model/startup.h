@@ -1,0 +1,33 @@
+// The driver and the runtimes of a process, as far as they decide whether CUDA can start.
+#pragma once
+
+#include <vector>
+
+#include "analyzer/model/process.h"
+
+namespace cudatrace {
+
+struct CudaRuntime {
+  const Binary* binary = nullptr;
+  bool is_static = false;
+  int version = 0;  // at least this; 0 when unknown
+  Time time = 0;    // when it reached for the driver; 0 when it was only loaded
+};
+
+// Each cudart in the process, those inside NVIDIA's own libraries included.
+std::vector<CudaRuntime> runtimes_of(const Process& process);
+bool belongs_to_program(const CudaRuntime& runtime);
+// A runtime of a later major version than the driver, which then refuses to start.
+std::optional<CudaRuntime> runtime_above_driver(const Process& process);
+
+const Binary* loaded_libcuda(const Process& process);
+// The last dlopen of libcuda, when no libcuda was ever loaded.
+const LibraryRequest* unmet_driver_request(const Process& process);
+
+// The process is a fork of one that had started CUDA.
+bool inherited_cuda(const Process& process);
+
+// "580.65.06"; empty when unknown.
+std::string_view kernel_module_release(const Process& process);
+
+}  // namespace cudatrace

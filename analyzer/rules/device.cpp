@@ -1,7 +1,0 @@
-#include "analyzer/rules/rule.h"
-
-namespace cudatrace {
-
-Family device_family() { return {}; }
-
-}  // namespace cudatrace
