@@ -58,7 +58,7 @@ shape_fake(fake_nvml libnvidia-ml 1 nvml ${CMAKE_CURRENT_BINARY_DIR}/nvml.map)
 # Makes fake_cudart_MAJOR and fake_cudart_static_MAJOR.
 function(add_fake_cudart major soversion version)
   set(archive fake_cudart_static_${major})
-  add_library(${archive} STATIC runtime/runtime.cpp runtime/kernels.cpp)
+  add_library(${archive} STATIC runtime/runtime.cpp runtime/kernels.cpp runtime/streams.cpp)
   set_target_properties(${archive} PROPERTIES UNITY_BUILD ON)
   target_compile_definitions(${archive} PRIVATE FAKE_CUDART_VERSION=${version})
   target_link_libraries(${archive} PUBLIC cuda_headers ${CMAKE_DL_LIBS} pthread)

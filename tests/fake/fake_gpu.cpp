@@ -87,7 +87,11 @@ int main(int argc, char** argv) {
   const fs::path fakes = fs::read_symlink("/proc/self/exe").parent_path();
   const fs::path root = fs::absolute(variable("FAKE_HOST_ROOT").empty() ? "fake-host" : variable("FAKE_HOST_ROOT"));
   // What was there may describe another machine. The mark shows that the folder is ours to empty.
-  if (fs::exists(root / ".fake-host")) fs::remove_all(root);
+  if (fs::exists(root) && !fs::is_empty(root) && !fs::exists(root / ".fake-host")) {
+    std::fprintf(stderr, "fake_gpu: %s holds other files; name a new folder in FAKE_HOST_ROOT\n", root.c_str());
+    return 2;
+  }
+  fs::remove_all(root);
   write_host_file(root / ".fake-host", "");
   make_host(root);
   setenv("FAKE_HOST_ROOT", root.c_str(), 1);

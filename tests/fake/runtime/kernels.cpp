@@ -129,6 +129,22 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arg
   return launch(stub, grid, block, arguments, shared, stream);
 }
 
+cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** arguments, size_t shared,
+                                        cudaStream_t stream) {
+  CUfunction function = nullptr;
+  RUNTIME_TRY(find_function(stub, function));
+  return finish(DRIVER(cuLaunchCooperativeKernel)(function, grid.x, grid.y, grid.z, block.x, block.y, block.z,
+                                                  static_cast<unsigned>(shared), stream, arguments));
+}
+
+cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, int value) {
+  CUfunction function = nullptr;
+  RUNTIME_TRY(find_function(stub, function));
+  const auto key = static_cast<CUfunction_attribute>(attribute);
+  if (kRuntimeVersion < 13000) return finish(DRIVER(cuFuncSetAttribute)(function, key, value));
+  return finish(DRIVER(cuKernelSetAttribute)(key, value, reinterpret_cast<CUkernel>(function), 0));
+}
+
 #if FAKE_CUDART_VERSION >= 13000
 // nvcc's stub asks once and ignores the result. After a failure the handle is the stub, so the launch fails alike.
 cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* stub) {

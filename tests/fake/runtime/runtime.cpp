@@ -172,16 +172,6 @@ cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t fro
   return finish(DRIVER(cuMemcpy2D)(&copy));
 }
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream) {
-  RUNTIME_TRY(enter_context());
-  return finish(DRIVER(cuStreamCreate)(stream, 0));
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  RUNTIME_TRY(enter_context());
-  return finish(DRIVER(cuStreamSynchronize)(stream));
-}
-
 }  // extern "C"
 
 }  // namespace cudatrace::fake
