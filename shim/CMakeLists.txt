@@ -1,1 +1,45 @@
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+find_path(CUDATRACE_XXHASH_INCLUDE xxhash.h REQUIRED)
 
+file(GLOB tables CONFIGURE_DEPENDS hook/api/*)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.S)
+set(generated ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_command(
+  OUTPUT api_tables.cpp api_counts.h stubs.inc exports.map
+  DEPENDS hook/generate.py ${tables}
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/hook/generate.py ${generated}
+  VERBATIM)
+add_custom_target(shim_tables DEPENDS api_tables.cpp)
+set_source_files_properties(${generated}/api_tables.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(hook/entry.S PROPERTIES OBJECT_DEPENDS ${generated}/stubs.inc)
+
+function(add_shim target name)
+  add_library(${target} SHARED ${ARGN} ${sources} ${generated}/api_tables.cpp)
+  add_dependencies(${target} shim_tables private_unwind)
+  # Linking as C leaves out the C++ runtime, and -z defs then proves that nothing needs it.
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} LINKER_LANGUAGE C CXX_VISIBILITY_PRESET hidden LINK_DEPENDS ${generated}/exports.map)
+  # One translation unit, so that the path of a call is inlined across its files.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_include_directories(${target} SYSTEM PRIVATE ${generated} ${CUDATRACE_XXHASH_INCLUDE})
+  target_compile_definitions(${target} PRIVATE CUDATRACE_VERSION="${PROJECT_VERSION}")
+  # Optimised in every build type: that is what keeps the standard library's out-of-line code away. With no cleanup
+  # code of its own, exceptions and pthread_exit pass through the shim whichever unwinder the program uses.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:
+    -O2 -fno-strict-aliasing -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-plt -ftls-model=initial-exec -fasynchronous-unwind-tables
+    -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>>)
+  target_link_options(${target} PRIVATE
+    LINKER:--version-script=${generated}/exports.map LINKER:-z,defs LINKER:-z,now LINKER:-z,nodelete
+    LINKER:-Bsymbolic LINKER:--as-needed)
+  target_link_libraries(${target} PRIVATE unwind_headers dl pthread)
+endfunction()
+
+set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
+add_shim(shim cudatrace)
+install(TARGETS shim LIBRARY DESTINATION lib)
+
+if(CUDATRACE_TESTS)
+  add_shim(shim_tsan cudatrace-tsan EXCLUDE_FROM_ALL)
+  target_compile_options(shim_tsan PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=thread>)
+  target_link_options(shim_tsan PRIVATE -fsanitize=thread)
+endif()

@@ -6,7 +6,7 @@
 namespace cudatrace::format {
 
 enum class ObjectKind : uint32_t {
-  context = 1,             // flags: as created. parent: 1 for a primary context, whose size counts its retains
+  context = 1,             // flags: as created. parent: 1 for a primary context
   stream = 2,              // flags
   event = 3,               // flags. used: its last record. parent: the stream of that record
   module = 4,              // parent: the Image's ID

@@ -1,0 +1,130 @@
+// The loaded executables and libraries, read straight from memory. Unlike dlsym this takes no loader lock that a
+// constructor could hold, and leaves the program's pending dlerror alone.
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+#include <span>
+
+#include "shim/base/guest.h"
+
+namespace cudatrace::shim {
+
+class LoadedElf {
+ public:
+  struct Symbol {
+    uint64_t address = 0;
+    uint64_t size = 0;
+    bool is_function = false;
+  };
+
+  LoadedElf() = default;
+  explicit LoadedElf(const dl_phdr_info& info);
+
+  explicit operator bool() const { return !segments_.empty(); }
+  [[nodiscard]] const char* path() const { return path_; }  // empty for the executable
+  [[nodiscard]] const char* soname() const { return soname_; }
+  [[nodiscard]] uint64_t bias() const { return bias_; }
+  [[nodiscard]] uint64_t begin() const { return begin_; }
+  [[nodiscard]] uint64_t end() const { return end_; }
+  [[nodiscard]] bool contains(uint64_t where) const { return where >= begin_ && where < end_; }
+  [[nodiscard]] bool is_writable(uint64_t where) const;  // as it was linked
+  [[nodiscard]] bool is_shim() const;
+  [[nodiscard]] std::span<const char> build_id() const;
+  [[nodiscard]] bool needs(const LoadedElf& other) const;
+
+  // Its own definition of the name. With a version, only one of exactly that version.
+  [[nodiscard]] Symbol find(const char* name, const char* version = "") const;
+
+  // Whether it refers weakly to a name that the predicate accepts.
+  [[nodiscard]] bool has_weak_import(bool (*accepts)(const char* name)) const;
+
+  // A word that the loader fills with the address of a named symbol.
+  struct Import {
+    const char* name;
+    const char* version;  // empty for none
+    uint64_t* slot;
+    bool is_weak;
+  };
+
+  template <class Visit>
+  void for_each_import(Visit visit) const {
+    for (const std::span<const Elf64_Rela> table : {relocations_, call_relocations_}) {
+      for (const Elf64_Rela& relocation : table) {
+        if (binds_symbol(relocation)) visit(import_of(relocation));
+      }
+    }
+  }
+
+  // The object must be fully relocated, and kept loaded meanwhile.
+  void redirect(const Import& import, uint64_t target) const;
+
+ private:
+  static bool binds_symbol(const Elf64_Rela& relocation);
+  void read_dynamic(const Elf64_Dyn* dynamic);
+  [[nodiscard]] Import import_of(const Elf64_Rela& relocation) const;
+  [[nodiscard]] const char* version_of(uint32_t symbol) const;
+  [[nodiscard]] bool defines(uint32_t symbol, const char* name, const char* version) const;
+  [[nodiscard]] uint32_t look_up(const char* name, const char* version) const;
+
+  const char* path_ = "";
+  const char* soname_ = "";
+  uint64_t bias_ = 0;
+  uint64_t begin_ = 0;
+  uint64_t end_ = 0;
+  std::span<const Elf64_Phdr> segments_;
+  const Elf64_Dyn* dynamic_ = nullptr;
+  const char* strings_ = nullptr;
+  const Elf64_Sym* symbols_ = nullptr;
+  const uint32_t* gnu_hash_ = nullptr;
+  const uint32_t* classic_hash_ = nullptr;
+  const Elf64_Half* versions_ = nullptr;
+  uint64_t version_definitions_ = 0;
+  uint64_t version_needs_ = 0;
+  std::span<const Elf64_Rela> relocations_;
+  std::span<const Elf64_Rela> call_relocations_;
+};
+
+// Held around anything that takes the loader's list lock. glibc does not release that lock in a forked child, whose
+// next dlopen would hang, so a fork waits for these to end.
+class LoaderVisit : Pinned {
+ public:
+  LoaderVisit();
+  ~LoaderVisit();
+
+  static void before_fork();
+  static void after_fork();
+};
+
+// Visits each loaded object's dl_phdr_info in load order until `visit` returns true. None is unloaded meanwhile.
+template <class Visit>
+void for_each_loaded(Visit visit) {
+  const LoaderVisit guard;
+  dl_iterate_phdr([](dl_phdr_info* info, size_t, void* data) { return (*static_cast<Visit*>(data))(*info) ? 1 : 0; },
+                  &visit);
+}
+
+// The first loaded object that the predicate accepts, other than the shim.
+template <class Accepts>
+LoadedElf first_loaded(Accepts accepts) {
+  LoadedElf found;
+  for_each_loaded([&](const dl_phdr_info& info) {
+    const LoadedElf object(info);
+    if (!object.is_shim() && accepts(object)) found = object;
+    return static_cast<bool>(found);
+  });
+  return found;
+}
+
+LoadedElf loaded_at(uint64_t where);
+
+// How many objects were ever loaded and unloaded.
+struct LoadCounts {
+  uint64_t added = 0;
+  uint64_t removed = 0;
+  bool operator==(const LoadCounts&) const = default;
+};
+LoadCounts load_counts();
+
+}  // namespace cudatrace::shim

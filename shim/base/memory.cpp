@@ -1,0 +1,77 @@
+#include "shim/base/memory.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace cudatrace::shim {
+namespace {
+
+constexpr size_t kChunkSize = 256 * KiB;
+constexpr size_t kAllowance = 20 * MiB;
+
+CUDATRACE_PER_PROCESS struct {
+  Mutex mutex;
+  char* next = nullptr;
+  size_t left = 0;
+  size_t mapped = 0;
+} arena;
+
+// The kernel copies the signal set in before it looks at the invalid `how`, so this changes nothing, needs no file
+// descriptor and is allowed by every sandbox.
+bool page_is_readable(uint64_t page) {
+  constexpr size_t kKernelSetSize = 8;
+  if (page == 0) return false;
+  const KeepErrno keep;
+  return syscall(SYS_rt_sigprocmask, -1, page, nullptr, kKernelSetSize) == -1 && errno == EINVAL;
+}
+
+}  // namespace
+
+void* map_pages(size_t size) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return pages != MAP_FAILED ? pages : nullptr;
+}
+
+void unmap_pages(void* pages, size_t size) {
+  if (pages != nullptr) munmap(pages, size);
+}
+
+void* allocate(size_t size) {
+  size = (size + 15) & ~size_t{15};
+  const Lock lock(arena.mutex);
+  if (size > arena.left) {
+    const size_t chunk = std::max(size, kChunkSize);
+    void* pages = arena.mapped + chunk <= kAllowance ? map_pages(chunk) : nullptr;
+    if (pages == nullptr) return nullptr;
+    arena.mapped += chunk;
+    arena.next = static_cast<char*>(pages);
+    arena.left = chunk;
+  }
+  arena.left -= size;
+  arena.next += size;
+  return arena.next - size;
+}
+
+size_t readable_size(uint64_t start, size_t size) {
+  size_t good = 0;
+  while (good < size && page_is_readable((start + good) & ~(kPageSize - 1))) {
+    good += kPageSize - (start + good) % kPageSize;
+  }
+  return std::min(good, size);
+}
+
+std::string_view readable_string(uint64_t start, size_t limit) {
+  const char* text = pointer<const char>(start);
+  size_t size = 0;
+  while (size < limit) {
+    const bool new_page = size == 0 || (start + size) % kPageSize == 0;
+    if ((new_page && !is_readable(start + size, 1)) || text[size] == '\0') break;
+    ++size;
+  }
+  return {text, size};
+}
+
+}  // namespace cudatrace::shim

@@ -1,0 +1,114 @@
+// Hash tables from a non-zero 64-bit key to a pointer, in mapped pages.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "shim/base/memory.h"
+
+namespace cudatrace::shim {
+
+constexpr uint64_t mix(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  return (hash ^ hash >> 32) | uint64_t{hash == 0};
+}
+
+// find() takes no lock and may run beside put(); writers need one. erase() is only for a table that is always used
+// under its lock. The pages that growth leaves behind stay mapped, because a reader may still be in them.
+template <class T, size_t MaxSlots>
+class Table {
+ public:
+  T* find(uint64_t key) const {
+    const Slots* slots = slots_.load(std::memory_order_acquire);
+    if (slots == nullptr) return nullptr;
+    const Slot& slot = slots->place(key);
+    return slot.key.load(std::memory_order_acquire) == key ? slot.value.load(std::memory_order_acquire) : nullptr;
+  }
+
+  // False when the table is full.
+  bool put(uint64_t key, T* value) {
+    Slots* slots = slots_.load(std::memory_order_relaxed);
+    const bool present = slots != nullptr && slots->place(key).key == key;
+    if (key == 0 || (!present && (slots == nullptr || count_ > slots->mask / 2) && (slots = grow()) == nullptr)) {
+      return false;
+    }
+    count_ += present ? 0 : 1;
+    slots->place(key).set(key, value);
+    return true;
+  }
+
+  void erase(uint64_t key) {
+    Slots* slots = slots_.load(std::memory_order_relaxed);
+    if (slots == nullptr || key == 0 || slots->place(key).key != key) return;
+    size_t hole = &slots->place(key) - slots->begin();
+    // Move back each later entry whose search would otherwise stop at the hole.
+    for (size_t at = (hole + 1) & slots->mask; slots->begin()[at].key != 0; at = (at + 1) & slots->mask) {
+      const Slot& slot = slots->begin()[at];
+      if (((at - mix(0, slot.key)) & slots->mask) >= ((at - hole) & slots->mask)) {
+        slots->begin()[hole].set(slot.key, slot.value);
+        hole = at;
+      }
+    }
+    slots->begin()[hole].set(0, nullptr);
+    --count_;
+  }
+
+  void clear() {
+    slots_.store(nullptr, std::memory_order_release);
+    count_ = 0;
+  }
+
+  template <class Visit>
+  void for_each(Visit visit) const {
+    const Slots* slots = slots_.load(std::memory_order_acquire);
+    for (size_t i = 0; slots != nullptr && i <= slots->mask; ++i) {
+      if (T* value = slots->begin()[i].value) visit(*value);
+    }
+  }
+
+ private:
+  struct Slot {
+    std::atomic<uint64_t> key;
+    std::atomic<T*> value;
+
+    void set(uint64_t new_key, T* new_value) {
+      value.store(new_value, std::memory_order_release);
+      key.store(new_key, std::memory_order_release);
+    }
+  };
+
+  struct alignas(Slot) Slots {
+    size_t mask;
+
+    [[nodiscard]] Slot* begin() const { return pointer<Slot>(address(this + 1)); }
+
+    // The slot that holds the key, or the empty one where it belongs.
+    [[nodiscard]] Slot& place(uint64_t key) const {
+      for (size_t at = mix(0, key);; ++at) {
+        Slot& slot = begin()[at & mask];
+        const uint64_t found = slot.key.load(std::memory_order_acquire);
+        if (found == key || found == 0) return slot;
+      }
+    }
+  };
+
+  Slots* grow() {
+    const Slots* old = slots_.load(std::memory_order_relaxed);
+    const size_t capacity = old != nullptr ? (old->mask + 1) * 4 : 256;
+    if (capacity > MaxSlots) return nullptr;
+    auto* slots = static_cast<Slots*>(map_pages(sizeof(Slots) + capacity * sizeof(Slot)));
+    if (slots == nullptr) return nullptr;
+    slots->mask = capacity - 1;
+    for (size_t i = 0; old != nullptr && i <= old->mask; ++i) {
+      const Slot& slot = old->begin()[i];
+      if (slot.key != 0) slots->place(slot.key).set(slot.key, slot.value);
+    }
+    slots_.store(slots, std::memory_order_release);
+    return slots;
+  }
+
+  std::atomic<Slots*> slots_ = nullptr;
+  size_t count_ = 0;
+};
+
+}  // namespace cudatrace::shim

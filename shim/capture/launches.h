@@ -1,0 +1,12 @@
+#pragma once
+
+#include "shim/capture/call.h"
+
+namespace cudatrace::shim {
+
+// A launch, or a graph's kernel node: which kernel, and a bounded copy of its arguments.
+void track_launch(Call& call);
+void track_graph_launch(Call& call);
+void read_launch_attributes(Call& call);
+
+}  // namespace cudatrace::shim

@@ -1,0 +1,25 @@
+// The calling thread's Python frames, read without the GIL. They cannot change while that thread is in a CUDA call.
+#pragma once
+
+#include "shim/format/calls.h"
+#include "shim/writer/record.h"
+
+namespace cudatrace::shim {
+
+// Looks for an interpreter, if libraries have been loaded since the last look.
+void find_python();
+
+// Whether a native frame is the interpreter's main loop, below which the Python frames say more than the native ones.
+bool is_in_python_interpreter(uint64_t return_address);
+
+// The stack that has this thread's Python frames after those of `native`; `native` itself when it has none.
+format::Id add_python_frames(format::Id native, bool for_failure);
+
+inline constexpr size_t kMostPythonFrames = 96;
+
+// For each frame, the address of its format::PythonCode and its line.
+using SavedPythonFrames = Words<2 * kMostPythonFrames>;
+void save_python_frames(SavedPythonFrames& saved);
+format::Id restore_python_frames(format::Id native, const SavedPythonFrames& saved);
+
+}  // namespace cudatrace::shim

@@ -1,0 +1,26 @@
+// The life of this process's trace.
+#pragma once
+
+#include "shim/format/process.h"
+
+namespace cudatrace::shim {
+
+// Opens the trace if that has not been tried. False when it cannot be written. `flags` are Process flags.
+bool open_session(uint32_t flags = 0);
+bool session_is_open();
+bool session_was_forked();
+
+// Stores how the process ends, or with End::unknown that it did not after all. Safe in a signal handler and after
+// vfork.
+void end_session(format::End end, int code);
+
+// Keeps a trace that CUDATRACE_DELETE_CLEAN would delete.
+void mark_session_unclean();
+
+// Counts a plugin whose constructors ran before its calls could be seen, whether or not the trace is open yet.
+void note_deep_bound_plugin();
+
+// In a forked child: leaves the parent's trace alone from here on.
+void forget_session();
+
+}  // namespace cudatrace::shim

@@ -1,0 +1,48 @@
+// Walks a stack with libunwind, and notes every word of it that the walk depended on.
+#pragma once
+
+#include "shim/hook/api.h"
+#include "shim/writer/record.h"
+
+namespace cudatrace::shim {
+
+// The part of a thread's stack that is known to be readable.
+class StackWindow {
+ public:
+  // Whether the word at `where` can be read. `anchor` is an address in the stack that is in use now.
+  bool reaches(uint64_t anchor, uint64_t where) { return covers(anchor, where) || widen(anchor, where); }
+  [[nodiscard]] bool covers(uint64_t anchor, uint64_t where) const {
+    return anchor >= begin_ && where >= anchor && where < end_ && end_ - where >= sizeof(uint64_t);
+  }
+
+ private:
+  bool widen(uint64_t anchor, uint64_t where);
+
+  uint64_t begin_ = 0;
+  uint64_t end_ = 0;
+};
+
+// A word of the stack, by its distance from the Frame. Two walks that read the same words give the same frames.
+struct Witness {
+  uint32_t offset;
+  int32_t relative_mask;  // all ones when the word is an address in the stack, and `value` is its distance too
+  uint64_t value;
+};
+
+struct Unwound {
+  static constexpr size_t kMostFrames = 128;
+
+  Words<kMostFrames> frames;  // return addresses
+  std::array<Witness, 3 * kMostFrames> witnesses;
+  size_t witness_count = 0;
+  bool repeatable = false;  // the witnesses are all that it depended on
+  bool truncated = false;
+};
+
+// Opens our private libunwind, which overwrites the thread's dlerror. The hooks call it where that cannot be noticed.
+void load_unwinder();
+
+// Stops after a frame that `is_last` accepts. With no unwinder, or too little stack to run one, gives a single frame.
+void unwind(const Frame& frame, StackWindow& window, Unwound& out, bool (*is_last)(uint64_t return_address));
+
+}  // namespace cudatrace::shim

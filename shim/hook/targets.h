@@ -1,0 +1,40 @@
+// Which real function each stub of entry.S stands for.
+#pragma once
+
+#include "shim/base/elf.h"
+#include "shim/hook/api.h"
+
+namespace cudatrace::shim {
+
+// What a handler tells entry.S to do.
+struct Outcome {
+  uint64_t value = 0;
+  uint64_t jump_to = 0;  // if not 0: go there with the arguments and the return address as they came
+};
+
+// By stub: twice the wrapper's index, plus one for the stub that is handed out.
+extern std::array<std::atomic<uint64_t>, 2 * size_t{kWrapperCount}> targets [[gnu::visibility("hidden")]];
+
+struct Resolution {
+  uint64_t target = 0;
+  bool is_cuda = false;  // rather than someone's own function of the same name
+};
+
+// Finds what a stub with no target would have reached without the shim.
+Resolution resolve(uint32_t stub);
+
+// A stub that records calls to `real`, the address of the function of that name; `real` itself when there is none.
+uint64_t hand_out(const char* name, uint64_t real);
+
+// The same for a pointer from cuGetProcAddress, whose name says too little: it depends on the version and the flags.
+uint64_t hand_out_driver_function(uint64_t real);
+
+uint64_t exported_stub(const Wrapper& wrapper);
+
+// Whether the object is a driver library, and not a program with a function or variable of one of its names.
+bool is_driver_library(const LoadedElf& object);
+
+// After an unload: its addresses may be given to something else.
+void forget_unloaded_targets();
+
+}  // namespace cudatrace::shim

@@ -1,0 +1,115 @@
+#include "shim/writer/folder.h"
+
+#include <sys/file.h>
+
+#include <cstdlib>
+
+#include "shim/format/file.h"
+#include "shim/writer/settings.h"
+
+namespace cudatrace::shim {
+namespace {
+
+void append_as_name(Path& path, std::string_view text) {
+  constexpr size_t kLongest = 64;
+  for (size_t i = 0; i < text.size() && i < kLongest; ++i) {
+    const char c = text[i];
+    const bool plain = (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '-';
+    path << (plain ? std::string_view(&text[i], 1) : "_");
+  }
+}
+
+void expand(std::string_view pattern, const Destination& destination, Path& path) {
+  path.cut();
+  if (!pattern.starts_with('/')) path << destination.base << "/";
+  while (!pattern.empty()) {
+    size_t length = 2;
+    if (pattern.starts_with("%h")) {
+      append_as_name(path, destination.host);
+    } else if (pattern.starts_with("%r")) {
+      path << static_cast<uint64_t>(destination.rank > 0 ? destination.rank : 0);
+    } else {
+      length = pattern.starts_with("%%") ? 2 : 1;
+      path << std::string_view(pattern.data(), 1);
+    }
+    pattern.remove_prefix(length);
+  }
+}
+
+void make_folders(const Path& path) {
+  Path prefix;
+  for (std::string_view rest = path.view(); !rest.empty();) {
+    prefix << take(rest, '/') << "/";
+    mkdir(prefix.c_str(), ACCESSPERMS);
+  }
+}
+
+// A pid repeats after exec, in containers and across hosts, so the name also counts up until it is new.
+bool create_in(Path& path, const Destination& destination) {
+  constexpr uint64_t kMostTries = 100000;
+  const size_t folder = path.size();
+  for (uint64_t number = 1; number < kMostTries; ++number) {
+    path.cut(folder) << "/";
+    append_as_name(path, destination.program);
+    append_as_name(path << ".", destination.host);
+    path << "." << static_cast<uint64_t>(getpid()) << "." << number << format::kExtension;
+    errno = ENAMETOOLONG;
+    if (!path.full() && File(path.c_str(), O_WRONLY | O_CREAT | O_EXCL)) return true;
+    if (errno != EEXIST) break;
+  }
+  path.cut(folder);
+  return false;
+}
+
+// In a folder that everyone can write to, someone else may have made that name first.
+bool make_private_folder(Path& path) {
+  const char* temporary = getenv("TMPDIR");
+  path.cut() << (temporary != nullptr && *temporary == '/' ? temporary : "/tmp") << "/cudatrace-" << geteuid();
+  mkdir(path.c_str(), S_IRWXU);
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0) return false;
+  errno = EACCES;
+  return S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+}
+
+}  // namespace
+
+bool create_trace_file(const Destination& destination, Path& path) {
+  const std::string_view asked = settings().output.view();
+  expand(asked.empty() ? "cudatrace-out" : asked, destination, path);
+  errno = ENOENT;
+  if (asked.starts_with('/') || !destination.base.empty()) {
+    make_folders(path);
+    if (create_in(path, destination)) return true;
+  }
+  return asked.empty() && make_private_folder(path) && create_in(path, destination);
+}
+
+FolderRoom::FolderRoom(const Path& trace, uint64_t bytes) {
+  if (settings().folder_limit == 0) return;
+  Path path = trace;
+  const File folder(path.cut(base_name(trace.c_str()) - trace.c_str()).c_str(), O_RDONLY | O_DIRECTORY);
+  folder_ = fcntl(folder.descriptor(), F_DUPFD_CLOEXEC, 0);
+  const uint64_t deadline = now() + kSecond;
+  while (flock(folder_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    granted_ = now() < deadline;
+    if (!granted_) return;
+    usleep(500);
+  }
+  folder.for_each_entry([&](const char* name) {
+    struct stat status {};
+    if (std::string_view(name).ends_with(format::kExtension) && fstatat(folder_, name, &status, 0) == 0) {
+      bytes += status.st_size;
+    }
+  });
+  granted_ = folder_ >= 0 && bytes <= settings().folder_limit;
+}
+
+FolderRoom::~FolderRoom() {
+  if (folder_ < 0) return;
+  const KeepErrno keep;
+  flock(folder_, LOCK_UN);  // closing would not do: a child forked meanwhile shares the lock
+  syscall(SYS_close, folder_);
+}
+
+}  // namespace cudatrace::shim

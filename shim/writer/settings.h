@@ -1,0 +1,33 @@
+// The CUDATRACE_* variables, as they were when the program started: it may clear or overwrite its environment.
+#pragma once
+
+#include <initializer_list>
+
+#include "shim/base/files.h"
+
+namespace cudatrace::shim {
+
+struct Settings {
+  Path output;
+  Path start_folder;
+  Text<128> run;
+  uint64_t size_limit = 0;
+  uint64_t folder_limit = 0;  // 0 for none
+  uint64_t sync_deadline_ns = 0;
+  const char* unreadable = nullptr;  // a variable whose value made no sense
+  bool sync = false;
+  bool quiet = false;
+  bool delete_clean = false;
+  bool persist = false;
+  bool cupti = false;
+};
+
+const Settings& settings();
+
+// The shim's own file, as an absolute path with links resolved.
+const Path& shim_path();
+
+// One line on the program's stderr, unless CUDATRACE_QUIET is set or writing it could do harm.
+void say(std::initializer_list<std::string_view> parts);
+
+}  // namespace cudatrace::shim
