@@ -93,16 +93,18 @@ Site& site_of(const format::Call& call, uint64_t& count) {
   return *site;
 }
 
-void record_owner(Binary* binary, const Call& call, bool has_image) {
+void record_owner(Binary* binary, const Call& call, const Image* image) {
   if (binary == nullptr) return;
   if (!binary->has_package.exchange(true)) record_package(binary->id(), binary->real_path());
   if (is_nvidia_library(binary->elf.path())) return;
   // A kernel that the runtime or the image does not know may have been lost in a device link.
   const bool may_be_unlinked =
       is_one_of(call.record.result, {kInvalidDeviceFunction, kInvalidHandle, kNotFound, 13, 52, 127});
-  if (may_be_unlinked || !has_image || call.record.result == kNoBinaryForGpu) {
-    const bool wants_contents = may_be_unlinked || !has_image;
-    record_sections(*binary, wants_contents ? SectionDetail::contents : SectionDetail::module_ids);
+  if (may_be_unlinked || image == nullptr) {
+    record_sections(*binary, SectionDetail::contents);
+  } else if (is_one_of(call.record.result, {kNoBinaryForGpu, kInvalidPtx, kUnsupportedPtxVersion, 223})) {
+    // What the objects of a device link were built for shows only in their own section.
+    record_sections(*binary, image->record->wrapper_version == 2 ? SectionDetail::headers : SectionDetail::module_ids);
   }
   if (may_be_unlinked && !failures.has_module_ids.exchange(true)) record_all_module_ids();
 }
@@ -117,6 +119,7 @@ void gather_code(const Call& call) {
     id = record_host_function(call, call[Role::kernel]);
     owner = binary_at(call[Role::kernel]);
   }
+  if (!call.is_driver() && call.has(Role::parent)) owner = binary_at(call[Role::parent]);
   Image* image = image_with_id(id);
   if (image != nullptr) {
     if (owner == nullptr) owner = binary_with_id(format::binary_of(image->record->location));
@@ -124,7 +127,7 @@ void gather_code(const Call& call) {
     const bool is_mismatch = call.record.result == kNoBinaryForGpu;
     record_image_contents(*image, is_mismatch ? (is_nvidias ? 0 : kSmallImage) : kLargeImage);
   }
-  record_owner(owner, call, image != nullptr);
+  record_owner(owner, call, image);
   if (!call.is_driver()) return;
   record_jit_log(call);
   record_kernel_attributes(call);

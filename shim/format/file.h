@@ -20,7 +20,7 @@ struct FileHeader {
 inline constexpr uint32_t kBlockMagic = 0x4b4c4243;  // "CBLK"
 inline constexpr uint32_t kBlockAlignment = 4096;    // of every block but the first
 
-// The next block starts `size` bytes after this header. Where a header is all zero, the block was reserved and never
+// `size` bytes follow the header, and then the next block. Where a header is all zero, the block was reserved and never
 // written, and the reader tries again at the next multiple of kBlockAlignment.
 struct BlockHeader {
   uint32_t magic = kBlockMagic;

@@ -131,7 +131,7 @@ bool open_trace_file(const Destination& destination) {
     return false;
   }
   const auto* header = new (memory) format::FileHeader;
-  trace.first = new (memory + header->first_block) format::BlockHeader{.size = kFirstExtentSize - sizeof *header};
+  trace.first = new (memory + header->first_block) format::BlockHeader{.size = kFirstExtentSize - sizeof *header - sizeof(format::BlockHeader)};
   trace.taken[static_cast<size_t>(Pool::log)] = kFirstExtentSize;
   return true;
 }
@@ -153,7 +153,7 @@ format::BlockHeader* add_block(Pool pool, uint64_t size) {
   }
   taken += size;
   // Magic and size go in as one store, so that a kill cannot part them.
-  shared(*reinterpret_cast<uint64_t*>(memory)).store(size << 32 | format::kBlockMagic, std::memory_order_release);
+  shared(*reinterpret_cast<uint64_t*>(memory)).store((size - sizeof(format::BlockHeader)) << 32 | format::kBlockMagic, std::memory_order_release);
   return std::launder(reinterpret_cast<format::BlockHeader*>(memory));
 }
 

@@ -29,7 +29,7 @@ unsigned fullness(Pool pool);
 void flush(format::Time time = 0, uint64_t age = 0);
 
 inline char* free_space(format::BlockHeader& block) { return reinterpret_cast<char*>(&block + 1) + block.used; }
-inline uint64_t room_in(const format::BlockHeader& block) { return block.size - sizeof block - block.used; }
+inline uint64_t room_in(const format::BlockHeader& block) { return block.size - block.used; }
 
 // Makes the bytes after the used ones part of the trace.
 inline void publish(format::BlockHeader& block, uint64_t size) {
