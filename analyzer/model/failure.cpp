@@ -85,7 +85,7 @@ void add_sites(const Process& process, std::vector<Failure>& failures, std::dequ
 
 bool is_inside_failed_call(const Trace& trace, const DriverLog& line) {
   const auto after = std::ranges::upper_bound(trace.calls, line.time + kLogLineSlack, {}, &Call::start);
-  constexpr std::ptrdiff_t kCallsSearched = 4096;
+  constexpr std::ptrdiff_t kCallsSearched = 256;
   return std::any_of(after - std::min(after - trace.calls.begin(), kCallsSearched), after, [&](const Call& call) {
     return call.thread == line.thread && call.failed() && call.finish() + kLogLineSlack >= line.time &&
            (call.start <= line.time || call.has(Call::kFromCupti));

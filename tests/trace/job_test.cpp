@@ -111,7 +111,7 @@ TEST(Job, AWorkerThatHandsItsErrorToItsParentIsJudgedByTheParentsEnd) {
 }
 
 TEST(Job, ALiveProcessShowsItsWaitWithAnAge) {
-  const test::Sandbox box({{"FAKE_INJECT", "cuCtxSynchronize=block"}});
+  const test::Sandbox box(test::Variables{{"FAKE_INJECT", "cuCtxSynchronize=block"}});
   const test::Child child = box.start(test::Sandbox::traced(test::scenario("healthy", "compiles_ptx")));
   ProcessSummary process;
   ASSERT_TRUE(test::eventually([&] {

@@ -65,7 +65,7 @@ TEST_F(Judging, AProbeIsBlamedOnlyWhenTheProgramStoppedOnIt) {
   EXPECT_EQ(alarms_of(story), "") << "nobody saw how it ended";
   EXPECT_EQ(alarms_of(story.exit(0)), "");
   EXPECT_EQ(alarms_of(story.exit(1)), "error cuPointerGetAttribute");
-  story.now += 2 * kSecond;
+  story.now += 6 * kSecond;
   EXPECT_EQ(alarms_of(story.exit(1)), "");
 }
 

@@ -65,9 +65,10 @@ TEST(Model, PutsPythonFramesInPlaceOfTheInterpreters) {
   Story story;
   const Id plugin = story.binary("/none/plugin.so");
   const Id python = story.binary("/none/python3.12");
+  const Id code = story.stack("train");
   story.writer.record(format::Stack{.id = 50, .inner = 52})
       .words({format::locate(plugin, 8), format::locate(python, 8)});
-  story.writer.record(format::Stack{.id = 51, .inner = 50}).words({format::python_frame(story.stack("train"), 7)});
+  story.writer.record(format::Stack{.id = 51, .inner = 50}).words({format::python_frame(code, 7)});
   story.writer.record(format::Stack{.id = 60, .inner = 60}).words({format::locate(plugin, 8)});
   const Modelled model(story);
   const Stack stack = model.process.stack(51);

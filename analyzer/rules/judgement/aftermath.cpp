@@ -44,17 +44,23 @@ std::vector<uint64_t> pointers_of(const Call& call) {
 }  // namespace
 
 Aftermath::Aftermath(const Process& process)
-    : process_(&process), ending_(own_ending(process.peer())), end_time_(process.trace().last_time) {
+    : process_(&process),
+      ending_(own_ending(process.peer())),
+      end_time_(process.trace().last_time),
+      shutdown_time_(shutdown_time(process)) {
   const auto ancestors = process.job().ancestors_of(process.peer());
   if (!ancestors.empty() && ending_ != Ending::failed && ending_ != Ending::running) {
     const Peer& parent = *ancestors.front();
-    if (own_ending(parent) == Ending::failed && parent.last_time < end_time_ + shutdown_time(process)) {
+    if (own_ending(parent) == Ending::failed && parent.last_time < end_time_ + shutdown_time_) {
       ending_ = Ending::failed;
     } else if (parent.exited_cleanly()) {
       ending_ = Ending::clean;
     }
   }
   if (process.failures().empty()) return;
+  for (const auto& [id, binary] : process.trace().binaries) {
+    if (!nvidia_library_name(binary.path).empty()) libraries_.insert(&binary);
+  }
   for (const Call& call : process.trace().calls) {
     if (!call.failed() && (call.parent == nullptr || !call.parent->failed())) index_success(call);
   }
@@ -76,13 +82,13 @@ void Aftermath::index_success(const Call& call) {
   const bool is_work = kind == launch || kind == graph_launch || kind == allocate || kind == transfer;
   const bool is_setup = kind == load || kind == lookup || kind == compile || call.name() == "cuInit" ||
                         contains(call.name(), "Create") || call.name().ends_with("Retain");
-  if ((!is_work && !is_setup) || (call.stack != 0 && process_->stacks().is_in_exit(call.stack))) return;
+  if ((!is_work && !is_setup) || callers_of(call.stack).is_in_exit) return;
   (is_work ? last_work_ : last_setup_) = call.start;
   (is_work ? last_work_by_thread_ : last_setup_by_thread_)[call.thread] = call.start;
 }
 
 bool Aftermath::ended_soon_after(const Failure& failure) const {
-  return end_time_ - std::min(end_time_, failure.call->finish()) <= shutdown_time(*process_);
+  return end_time_ - std::min(end_time_, failure.call->finish()) <= shutdown_time_;
 }
 
 CallKind Aftermath::kind(const Failure& failure) const {
@@ -91,33 +97,39 @@ CallKind Aftermath::kind(const Failure& failure) const {
   return entry->second;
 }
 
-bool Aftermath::is_in_exit(const Failure& failure) const {
-  return failure.has_result(result::kDeinitialized) || process_->stacks().is_in_exit(failure.stack());
+const Aftermath::Callers& Aftermath::callers_of(Id stack) const {
+  const auto [entry, fresh] = callers_.try_emplace(stack);
+  if (!fresh) return entry->second;
+  const std::vector<const Binary*> binaries = process_->stacks().binaries(stack);
+  const auto is_library = [&](const Binary* binary) { return libraries_.contains(binary); };
+  const auto is_innermost_cudart = [&](const format::Runtime& runtime) {
+    return runtime.is_cudart != 0 && !binaries.empty() && runtime.binary == binaries.front()->id;
+  };
+  return entry->second = {std::ranges::any_of(binaries, is_library),
+                          std::ranges::any_of(process_->trace().runtimes, is_innermost_cudart),
+                          process_->stacks().is_in_exit(stack)};
 }
 
-bool Aftermath::is_inside_library(const Failure& failure) const {
-  return std::ranges::any_of(process_->stacks().binaries(failure.stack()),
-                             [](const Binary* binary) { return !nvidia_library_name(binary->path).empty(); });
+bool Aftermath::is_in_exit(const Failure& failure) const {
+  return failure.has_result(result::kDeinitialized) || callers_of(failure.stack()).is_in_exit;
 }
+
+bool Aftermath::is_inside_library(const Failure& failure) const { return callers_of(failure.stack()).has_library; }
 
 bool Aftermath::came_through_runtime(const Failure& failure) const {
   if (!failure.call->is_driver()) return failure.call->is_runtime();
-  if (failure.call->outer != 0) return true;
-  const auto callers = process_->stacks().binaries(failure.stack());
-  return !callers.empty() && std::ranges::any_of(process_->trace().runtimes, [&](const format::Runtime& runtime) {
-    return runtime.is_cudart != 0 && runtime.binary == callers.front()->id;
-  });
+  return failure.call->outer != 0 || callers_of(failure.stack()).starts_in_runtime;
 }
 
 bool Aftermath::work_followed(const Failure& failure) const {
   const Time end = failure.call->finish();
-  return time_in(last_work_by_thread_, failure.thread()) > end || last_work_ > end + shutdown_time(*process_);
+  return time_in(last_work_by_thread_, failure.thread()) > end || last_work_ > end + shutdown_time_;
 }
 
 bool Aftermath::anything_followed(const Failure& failure) const {
   const Time end = failure.call->finish();
   return work_followed(failure) || time_in(last_setup_by_thread_, failure.thread()) > end ||
-         last_setup_ > end + shutdown_time(*process_);
+         last_setup_ > end + shutdown_time_;
 }
 
 const Call* Aftermath::next_of_kind(const Failure& failure, CallKind kind) const {

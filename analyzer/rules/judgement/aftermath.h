@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "analyzer/model/process.h"
@@ -42,6 +43,14 @@ class Aftermath {
   bool was_candidate(const Failure& failure) const;
 
  private:
+  // What the binaries of a stack say, which needs no symbols.
+  struct Callers {
+    bool has_library = false;
+    bool starts_in_runtime = false;
+    bool is_in_exit = false;
+  };
+
+  const Callers& callers_of(Id stack) const;
   void index_success(const Call& call);
   bool kernel_ran_later(const Failure& failure) const;
   bool transfer_was_repeated(const Failure& failure) const;
@@ -50,6 +59,7 @@ class Aftermath {
   const Process* process_;
   Ending ending_ = Ending::unknown;
   Time end_time_ = 0;
+  Time shutdown_time_ = 0;
   Time last_work_ = 0;
   Time last_setup_ = 0;
   Time last_wait_ = 0;
@@ -60,7 +70,9 @@ class Aftermath {
   std::unordered_map<Id, Time> last_launch_by_kernel_;
   std::map<std::string_view, Time> last_launch_by_name_;
   Time last_load_ = 0;
+  std::set<const Binary*> libraries_;
   mutable std::map<std::pair<Id, Id>, CallKind> kinds_;  // by function and stack
+  mutable std::unordered_map<Id, Callers> callers_;
 };
 
 }  // namespace cudatrace

@@ -1,6 +1,7 @@
 #include "analyzer/rules/judgement/ruling.h"
 
 #include "analyzer/model/results.h"
+#include "analyzer/support/text.h"
 
 namespace cudatrace {
 namespace {
@@ -78,7 +79,7 @@ class IncidentScale {
       return {.weight = Weight::error, .stopped = true};
     }
     if (!incident.spread && after_->was_retried(failure)) {
-      return {.reason = "tried again with success", .needs_cause = true, .suspect = may_be_stale(incident)};
+      return {.reason = "tried again with success", .suspect = may_be_stale(incident)};
     }
     if (kind == CallKind::probe || kind == CallKind::device || kind == CallKind::init) {
       if (!result::is_capture(failure.result) || !incident.spread) return as_probe(incident, last_act);
@@ -104,9 +105,12 @@ class IncidentScale {
     const bool nothing_after = last_act && !after_->anything_followed(last);
     const bool picks_device = after_->kind(*incident.first) == CallKind::device;
     const bool gave_up = ended_badly() || (picks_device && after_->ending() == Ending::unknown);
+    // A runtime asks the driver many questions of its own, whose answers never reach the slot.
+    const bool is_question = !picks_device && contains(incident.first->call->name(), "Get");
     return {.reason = kProbe,
             .stopped = nothing_after,
-            .suspect = nothing_after && gave_up && after_->ended_soon_after(last),
+            .suspect = (nothing_after && gave_up && after_->ended_soon_after(last)) ||
+                       (!is_question && may_be_stale(incident)),
             .explains_no_kernel = nothing_after || incident.first->result != result::kInvalidContext};
   }
 
@@ -123,7 +127,7 @@ class IncidentScale {
       case CallKind::launch:
       case CallKind::graph_node:
         if (!incident.spread && after_->was_candidate(failure)) {
-          return {.reason = "one of several candidates", .needs_cause = true, .suspect = may_be_stale(incident)};
+          return {.reason = "one of several candidates", .suspect = may_be_stale(incident)};
         }
         return {.weight = Weight::error};
       case CallKind::graph_launch:

@@ -54,8 +54,8 @@ SCENARIO(control_node_denied, .cause = "device-nodes-unavailable", .fails_with =
   open_device();
 }
 
-SCENARIO(uvm_node_missing, .cause = "device-nodes-unavailable", .fails_with = 999, .summary = {"nvidia-uvm"},
-         .states = {"nvidia-modprobe|container"},
+SCENARIO(uvm_node_missing, .cause = "device-nodes-unavailable", .fails_with = 999,
+         .states = {"nvidia-modprobe|container"}, .summary = {"nvidia-uvm"},
          .environment = {"FAKE_DRIVER=init=999", "FAKE_HOST=nvidia-uvm=missing"}) {
   open_device();
 }

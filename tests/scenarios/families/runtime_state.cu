@@ -23,7 +23,7 @@ SCENARIO(does_without_a_driver, .cause = "driver-missing", .severity = "note", .
 }
 
 SCENARIO(has_an_old_driver, .cause = "driver-too-old", .fails_with = 35, .confidence = "proven",
-         .summary = {"needs CUDA 13", "12\\.2"}, .states = {"driver 580"},
+         .states = {"driver 580"}, .summary = {"needs CUDA 13", "12\\.2"},
          .environment = {"FAKE_DRIVER=version=12020"}) {
   device_bytes(64);
 }

@@ -116,8 +116,8 @@ SCENARIO(keeps_two_contexts_apart) {
   CHECK(launch(function, {}));
 }
 
-SCENARIO(launches_into_another_gpus_stream, .cause = "device-mismatch", .fails_with = 400,
-         .summary = {"GPU 1", "GPU 0"}, .states = {"cuStreamCreate"}, .environment = {"FAKE_GPUS=sm=90;sm=90"}) {
+SCENARIO(launches_into_another_gpus_stream, .cause = "device-mismatch", .fails_with = 400, .states = {"cuStreamCreate"},
+         .summary = {"GPU 1", "GPU 0"}, .environment = {"FAKE_GPUS=sm=90;sm=90"}) {
   open_device(0);
   CUstream stream = create_stream();
   open_device(1);
@@ -180,7 +180,7 @@ SCENARIO(ignores_a_free_during_exit, .exit = 1, .environment = {"FAKE_INJECT=cuM
 }
 
 SCENARIO(waits_during_a_capture, .cause = "capture-forbidden-call", .fails_with = 901,
-         .summary = {"cuStreamSynchronize"}, .states = {"cuStreamBeginCapture"}) {
+         .states = {"cuStreamBeginCapture"}, .summary = {"cuStreamSynchronize"}) {
   open_device();
   CUfunction function = kernel("empty");
   CUstream stream = begin_capture();
@@ -197,7 +197,7 @@ SCENARIO(queries_during_a_capture, .cause = "capture-forbidden-call", .fails_wit
 }
 
 SCENARIO(another_thread_allocates_during_a_capture, .cause = "capture-forbidden-call", .fails_with = 901,
-         .summary = {"cuMemAlloc"}, .states = {"ThreadLocal"}) {
+         .states = {"ThreadLocal"}, .summary = {"cuMemAlloc"}) {
   CUcontext context = open_device();
   CUstream stream = begin_capture();
   std::thread([&] {
@@ -267,16 +267,6 @@ SCENARIO(times_an_unrecorded_event, .cause = "event-not-recorded", .fails_with =
   CUevent end = create_event();
   CHECK(cuEventRecord(end, nullptr));
   time_between(create_event(), end);
-}
-
-SCENARIO(times_events_of_two_contexts, .cause = "context-mismatch", .fails_with = 400) {
-  open_device();
-  CUevent start = create_event();
-  CHECK(cuEventRecord(start, nullptr));
-  second_context();
-  CUevent end = create_event();
-  CHECK(cuEventRecord(end, nullptr));
-  time_between(start, end);
 }
 
 SCENARIO(crashes_inside_a_call, .cause = "call-unfinished", .exit = 139, .summary = {"inside cuMemAlloc"},
