@@ -1,6 +1,7 @@
 #include "analyzer/model/failure.h"
 
 #include <map>
+#include <ranges>
 #include <tuple>
 
 #include "analyzer/model/process.h"
@@ -83,19 +84,22 @@ void add_sites(const Process& process, std::vector<Failure>& failures, std::dequ
   }
 }
 
-bool is_inside_failed_call(const Trace& trace, const DriverLog& line) {
-  const auto after = std::ranges::upper_bound(trace.calls, line.time + kLogLineSlack, {}, &Call::start);
-  constexpr std::ptrdiff_t kCallsSearched = 256;
-  return std::any_of(after - std::min(after - trace.calls.begin(), kCallsSearched), after, [&](const Call& call) {
-    return call.thread == line.thread && call.failed() && call.finish() + kLogLineSlack >= line.time &&
-           (call.start <= line.time || call.has(Call::kFromCupti));
-  });
+// A runtime also logs a failure that it had from the driver, and CUPTI reports a call only once it has returned.
+bool is_about_failed_call(const Process& process, const DriverLog& line) {
+  constexpr size_t kCallsSearched = 256;
+  const auto near = process.calls_between(0, line.time + kLogLineSlack);
+  for (const Call& call : near.last(std::min(near.size(), kCallsSearched)) | std::views::reverse) {
+    if (call.thread != line.thread) continue;
+    if (call.start <= line.time) return call.failed() && call.result != result::kInvalidContext;
+    if (call.failed() && call.has(Call::kFromCupti)) return true;
+  }
+  return false;
 }
 
 void add_log_lines(const Process& process, std::vector<Failure>& failures, std::deque<Call>& made_up) {
   const Trace& trace = process.trace();
   for (const DriverLog& line : trace.driver_logs) {
-    if (line.function != 0 || line.level != 0 || line.stack == 0 || is_inside_failed_call(trace, line)) continue;
+    if (line.function != 0 || line.level != 0 || line.stack == 0 || is_about_failed_call(process, line)) continue;
     const Call& call = made_up.emplace_back(Call{
         {.start = line.time, .end = line.time, .thread = line.thread, .result = result::kUnseen, .stack = line.stack}});
     failures.push_back(
@@ -205,9 +209,12 @@ std::vector<const Call*> Failure::inner_calls() const {
 std::vector<std::string_view> Failure::log_lines() const {
   const auto& logs = process->trace().driver_logs;
   std::vector<std::string_view> lines;
-  auto line = std::ranges::lower_bound(logs, time(), {}, &DriverLog::time);
+  // A query is stamped only once it has failed, and so after its lines.
+  const Time from = time() - (call->info->is_query != 0 ? std::min(time(), kLogLineSlack) : 0);
+  auto line = std::ranges::lower_bound(logs, from, {}, &DriverLog::time);
   for (; line != logs.end() && line->time <= call->finish(); ++line) {
-    if (line->thread == thread()) lines.push_back(line->text);
+    if (line->thread == thread() && (line->time >= time() || line->function == call->function))
+      lines.push_back(line->text);
   }
   return lines;
 }

@@ -1,5 +1,7 @@
 #include "analyzer/trace/trace.h"
 
+#include <ranges>
+#include <span>
 #include <tuple>
 
 #include "analyzer/support/text.h"
@@ -73,6 +75,21 @@ std::vector<Gap> gaps_between(std::vector<Segment> segments) {
   return gaps;
 }
 
+// The shim reads no clock before a query, so a failed one is stamped after the driver calls that it made. Those come
+// straight before it in the file.
+void backdate_failed_queries(Trace& trace) {
+  for (auto call = trace.calls.begin(); call != trace.calls.end(); ++call) {
+    const Function& function = trace.function(call->function);
+    if (!call->failed() || function.is_query == 0 || function.api == Api::driver) continue;
+    for (const Call& inner : std::span(trace.calls.begin(), call) | std::views::reverse) {
+      if (inner.thread != call->thread || inner.outer != call->function ||
+          trace.function(inner.function).api != Api::driver)
+        break;
+      call->start = std::min(call->start, inner.start - 1);
+    }
+  }
+}
+
 // A successful launch has no end, so it is closed by the driver's launch.
 void link_calls(Trace& trace) {
   std::unordered_map<uint32_t, const Call*> open;
@@ -124,6 +141,7 @@ Trace::Trace(std::string file_name, std::string file_bytes) : name(std::move(fil
   std::erase_if(images, [](const auto& entry) { return entry.second.id == 0; });
   std::erase_if(objects, [](const Object& object) { return object.kind == ObjectKind{}; });
   kernels.erase(0);
+  backdate_failed_queries(*this);
   sort_by_time(*this);
   link_calls(*this);
   last_time = latest_time(*this);

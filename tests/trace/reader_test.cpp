@@ -115,6 +115,15 @@ TEST(Reader, DecodesAndNestsCalls) {
   EXPECT_EQ(base_function_name("cuda_very"), "cuda_very");
 }
 
+TEST(Reader, NestsTheCallsOfAQueryThatWasStampedLate) {
+  Story story;
+  story.call("cuInit", {.result = 100, .outer = "cudaGetDeviceCount"});
+  story.call("cudaGetDeviceCount", {.result = 100});
+  const Trace trace("t", story.bytes());
+  EXPECT_EQ(trace.calls.at(0).name(), "cudaGetDeviceCount");
+  EXPECT_EQ(trace.calls.at(1).parent, trace.calls.data());
+}
+
 TEST(Inputs, FindsTracesUnderAnyNameOnceEach) {
   const test::Sandbox box;
   std::filesystem::create_directories(box.path("out/é and space"));

@@ -36,7 +36,7 @@ std::optional<BadNode> bad_node(const Failure& failure) {
     usable = usable || fact.value == "ok";
     gpu = {fact.name.substr(kNodeFact.size()), fact.value == "denied"};
   }
-  if (!usable) return gpu;
+  if (!usable && (gpu.denied || process.trace().gpu_health.empty())) return gpu;
   // The driver makes this one only once it has found a GPU.
   return failure.has_result(result::kNoDevice) ? std::nullopt : check("/dev/nvidia-uvm");
 }
@@ -201,7 +201,7 @@ std::vector<std::string> host_checks(const Failure& failure) {
 }  // namespace
 
 Family device_family() {
-  return {.rules = {hardware_fault, nodes_unavailable, devices_hidden, fabric_not_ready, mps_unavailable,
+  return {.rules = {hardware_fault, devices_hidden, nodes_unavailable, fabric_not_ready, mps_unavailable,
                     device_ordinal, device_exclusive},
           .process_rules = {mask_set_after_init},
           .ruled_out = host_checks};

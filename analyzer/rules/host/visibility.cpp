@@ -59,6 +59,7 @@ std::optional<MaskFault> fault_in_mask(const Process& process, std::string_view 
   if (!index || *index < 0) return MaskFault{fmt::format("Its first entry, {}, is not a GPU's number or UUID.", first)};
   const std::optional<size_t> count = gpus_on_machine(process);
   if (*index == 0 || (count && static_cast<size_t>(*index) < *count)) return std::nullopt;
+  if (!count && process.host_fact("node:/dev/nvidiactl").value_or("ok") != "ok") return std::nullopt;
   if (!count)
     return MaskFault{fmt::format("There seems to be no GPU {}; they count from 0.", *index), Confidence::likely};
   return MaskFault{fmt::format("It asks for GPU {}, but this process can reach only {}, numbered from 0.", *index,

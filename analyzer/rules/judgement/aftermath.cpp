@@ -8,9 +8,11 @@
 namespace cudatrace {
 namespace {
 
-// How long a program may take from an error to its end. Python prints a traceback and takes its modules down.
-constexpr Time kNativeShutdown = kSecond / 2;
+// How long a program may take from an error to its exit. Python prints a traceback and takes its modules down.
+constexpr Time kNativeShutdown = kSecond;
 constexpr Time kPythonShutdown = 5 * kSecond;
+// The shim asks NVML between a failure and the return to the program.
+constexpr Time kNvmlDelay = 4 * kSecond;
 constexpr size_t kCallsSearchedForRetry = 64;
 
 Ending own_ending(const Peer& peer) {
@@ -28,7 +30,13 @@ Time time_in(const Map& times, const typename Map::key_type& key) {
 }
 
 Time shutdown_time(const Process& process) {
-  return process.host_fact("python") || !process.trace().python_code.empty() ? kPythonShutdown : kNativeShutdown;
+  const bool is_python = process.host_fact("python") || !process.trace().python_code.empty();
+  return (is_python ? kPythonShutdown : kNativeShutdown) + (process.host_fact("nvml") ? kNvmlDelay : 0);
+}
+
+// Taking the contexts down, which comes after, can be slow.
+Time time_of_exit(const Trace& trace) {
+  return trace.status.exit_began != 0 ? trace.status.exit_began : trace.last_time;
 }
 
 std::vector<uint64_t> pointers_of(const Call& call) {
@@ -46,12 +54,12 @@ std::vector<uint64_t> pointers_of(const Call& call) {
 Aftermath::Aftermath(const Process& process)
     : process_(&process),
       ending_(own_ending(process.peer())),
-      end_time_(process.trace().last_time),
+      end_time_(time_of_exit(process.trace())),
       shutdown_time_(shutdown_time(process)) {
   const auto ancestors = process.job().ancestors_of(process.peer());
   if (!ancestors.empty() && ending_ != Ending::failed && ending_ != Ending::running) {
     const Peer& parent = *ancestors.front();
-    if (own_ending(parent) == Ending::failed && parent.last_time < end_time_ + shutdown_time_) {
+    if (own_ending(parent) == Ending::failed && parent.last_time < process.trace().last_time + shutdown_time_) {
       ending_ = Ending::failed;
     } else if (parent.exited_cleanly()) {
       ending_ = Ending::clean;

@@ -102,7 +102,7 @@ SCENARIO(busy_in_the_default_mode, .cause = "unknown", .fails_with = 46, .confid
   open_device();
 }
 
-SCENARIO(ecc_error_at_a_wait, .cause = "hardware-fault", .fails_with = 214, .summary = {"ECC", "H100 at 0+:"},
+SCENARIO(ecc_error_at_a_wait, .cause = "hardware-fault", .fails_with = 214, .summary = {"ECC", "H100.* at 0+:"},
          .environment = {"FAKE_GPUS=ecc=2", "FAKE_INJECT=cuCtxSynchronize=214"}) {
   open_device();
   work();
