@@ -9,9 +9,8 @@
 namespace cudatrace {
 
 // Returns whether the bytes were accepted as a trace.
-inline bool exercise_trace(const std::string& bytes) {
+inline bool exercise_trace(const std::string& bytes, Symbolizer& symbolizer) {
   try {
-    Symbolizer symbolizer;
     const Report report = diagnose({trace_in_memory("fuzzed", bytes)}, symbolizer);
     for (const std::string& name : format_names()) render(report, parse_format(name), {.all = true});
     const Trace trace("fuzzed", bytes);

@@ -41,12 +41,14 @@ TEST(Mutation, ADamagedTraceIsDiagnosedOrRefused) {
       {"state", "sets_memory_after_a_reset"},   {"host", "asks_for_gpu_19"},
       {"healthy", "uses_every_kind_of_memory"}, {"runtime_state", "frees_after_a_reset"}};
   std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): it must repeat
+  Symbolizer symbolizer;
   for (const auto& [family, name] : seeds) {
     const test::Sandbox box;
     box.trace(test::scenario(family, name));
     const std::string original = find_traces({box.path("trace")}).at(0).read();
     int accepted = 0;
-    for (int i = 0; i < kMutantsPerTrace; ++i) accepted += exercise_trace(mutant_of(original, random)) ? 1 : 0;
+    for (int i = 0; i < kMutantsPerTrace; ++i)
+      accepted += exercise_trace(mutant_of(original, random), symbolizer) ? 1 : 0;
     EXPECT_GT(accepted, kMutantsPerTrace / 2) << name;
   }
 }

@@ -73,6 +73,13 @@ bool repeats_an_entry(std::string_view mask) {
 
 Mask mask_at_init(const Process& process) { return process.variable(kMask, process.trace().status.init_time); }
 
+// The environment is recorded as evidence, so just after the failure.
+Mask mask_at_failure(const Failure& failure) {
+  const auto later = failure.process->calls_between(failure.call->finish() + 1, kEndOfTime);
+  const auto next = std::ranges::find(later, failure.thread(), &Call::thread);
+  return failure.process->variable(kMask, next != later.end() ? next->start : kEndOfTime);
+}
+
 Diagnosis late_mask_finding(const Process& process, Mask later) {
   const format::Status& status = process.trace().status;
   Diagnosis found(Cause::mask_set_after_init, Confidence::proven,
@@ -152,7 +159,7 @@ std::optional<Diagnosis> device_ordinal(const Failure& failure) {
   std::optional<int64_t> ordinal;
   if (failure.has_result(result::kInvalidDevice)) ordinal = bad_ordinal_in(*failure.call, count);
   if (!ordinal && !is_unseen_bad_ordinal(failure)) return std::nullopt;
-  const Mask now = process.variable(kMask, failure.call->finish());
+  const Mask now = mask_at_failure(failure);
   if (ordinal && *ordinal >= 0 && now != mask_at_init(process) && (!now || *ordinal < std::ssize(split(*now, ',')))) {
     Diagnosis found = late_mask_finding(process, now);
     found.because("So there is no device {}: the process still sees {}.", *ordinal, counted(count, "GPU"));

@@ -12,7 +12,7 @@ namespace {
 constexpr Time kNativeShutdown = kSecond;
 constexpr Time kPythonShutdown = 5 * kSecond;
 // The shim asks NVML between a failure and the return to the program.
-constexpr Time kNvmlDelay = 4 * kSecond;
+constexpr Time kNvmlDelay = 2 * kSecond;
 constexpr size_t kCallsSearchedForRetry = 64;
 
 Ending own_ending(const Peer& peer) {
