@@ -133,6 +133,8 @@ void add_silent_start(const Process& process, std::vector<Failure>& failures, st
     start.stack = request->stack;
   } else if (const auto runtime = runtime_above_driver(process); runtime && runtime->is_static) {
     start.start = runtime->time;
+  } else if (const auto silent = runtime_that_gave_up(process)) {
+    start.start = silent->time;
   } else if (trace.driver && trace.driver->version_result == result::kStubLibrary && !trace.runtimes.empty()) {
     start.start = trace.runtimes.front().time;
   } else {

@@ -76,7 +76,8 @@ std::string Process::called_name(Id function, Id outer, Id stack) const {
   const Function& called = trace_->function(outer != 0 ? outer : function);
   // What <<<...>>> compiles to from CUDA 13.
   if (called.name == "__cudaLaunchKernel" || called.name == "__cudaGetKernel") return "cudaLaunchKernel";
-  if ((called.api == Api::driver && !trace_->runtimes.empty()) || called.name.empty()) {
+  const bool may_have_runtime = !trace_->runtimes.empty() || trace_->process.has(ProcessRecord::kForked);
+  if ((called.api == Api::driver && may_have_runtime) || called.name.empty()) {
     if (std::string entry = runtime_entry(stacks_.whole(stack)); !entry.empty()) return entry;
   }
   return called.name.empty() ? "a CUDA call" : std::string(called.name);

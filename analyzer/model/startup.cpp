@@ -52,6 +52,18 @@ std::optional<CudaRuntime> runtime_above_driver(const Process& process) {
   return found;
 }
 
+// Later runtimes find no cuGetProcAddress_v2 in such a driver, so they never tell it their version.
+std::optional<CudaRuntime> runtime_that_gave_up(const Process& process) {
+  constexpr int kFirstWithVersionedLookup = 12000;
+  const int driver = process.driver_version();
+  if (driver == 0 || driver >= kFirstWithVersionedLookup) return std::nullopt;
+  if (process.count_calls([](const Function& function) { return function.name == "cuInit"; }) != 0) return std::nullopt;
+  for (const CudaRuntime& runtime : runtimes_of(process)) {
+    if (runtime.is_static && runtime.version == 0) return runtime;
+  }
+  return std::nullopt;
+}
+
 const Binary* loaded_libcuda(const Process& process) {
   if (process.driver_binary() != nullptr) return process.driver_binary();
   for (const auto& [id, binary] : process.trace().binaries) {

@@ -20,6 +20,9 @@ bool belongs_to_program(const CudaRuntime& runtime);
 // A runtime of a later major version than the driver, which then refuses to start.
 std::optional<CudaRuntime> runtime_above_driver(const Process& process);
 
+// A static runtime of unknown version that looked at a driver from before CUDA 12, and never started it.
+std::optional<CudaRuntime> runtime_that_gave_up(const Process& process);
+
 const Binary* loaded_libcuda(const Process& process);
 // The last dlopen of libcuda, when no libcuda was ever loaded.
 const LibraryRequest* unmet_driver_request(const Process& process);

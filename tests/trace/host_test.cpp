@@ -47,6 +47,8 @@ TEST(Host, AStaticRuntimeNeedsADriverOfItsMajorOnly) {
   ASSERT_EQ(verdicts(report), "error:driver-too-old");
   EXPECT_EQ(report.findings[0].summary, "app needs CUDA 13, but the driver supports only CUDA 12.2");
   EXPECT_EQ(verdicts(static_runtime_on(12020, 12090).exit(1).report()), "");
+  EXPECT_EQ(verdicts(static_runtime_on(11040, 0).exit(1).report()), "error:driver-too-old");
+  EXPECT_EQ(verdicts(static_runtime_on(11040, 0).start().exit(1).report()), "");
 }
 
 TEST(Host, AStaticRuntimesBadOrdinalShowsOnlyInTheLog) {

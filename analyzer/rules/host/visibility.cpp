@@ -128,8 +128,8 @@ void explain_numbering(Diagnosis& found, const Process& process, std::optional<i
   } else if (ordinal && *ordinal == process.trace().process.rank) {
     found.fix(Audience::anyone, "start no more ranks on a host than it has GPUs, and choose the device by local rank");
   } else {
-    found.fix(Audience::anyone, "ask for a device below {}{}", process.trace().devices.size(),
-              mask ? fmt::format(", or list more GPUs in {}", kMask) : "");
+    found.fix(Audience::anyone, "ask for one of those; they are numbered from 0{}",
+              mask ? fmt::format(". Or list more GPUs in {}", kMask) : "");
   }
 }
 

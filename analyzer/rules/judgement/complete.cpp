@@ -39,8 +39,7 @@ void add_log_lines(Diagnosis& diagnosis, const Failure& failure) {
     if (is_new && rows.size() < kLogLinesShown) rows.push_back(row);
   }
   if (rows.empty()) return;
-  const bool known = diagnosis.cause != Cause::unknown;
-  diagnosis.because("The driver's log{}:", known ? ", whose wording can mislead" : "").rows = std::move(rows);
+  diagnosis.because("The driver's own log says:").rows = std::move(rows);
 }
 
 void add_library(Diagnosis& diagnosis, const Failure& failure) {

@@ -43,11 +43,13 @@ class IncidentScale {
 
   Ruling during_exit(const Failure& failure) const {
     // The runtimes' own clean-up meets this code in nearly every program.
-    const bool is_programs_call = failure.has_result(result::kDeinitialized) && !after_->is_inside_library(failure) &&
-                                  !failure.call->name().ends_with("Unload") &&
-                                  !failure.call->name().starts_with("cuDevicePrimaryCtx") &&
-                                  !failure.call->name().starts_with("__cuda");
-    return {.reason = "during exit", .needs_cause = true, .suspect = is_programs_call && exit_went_wrong()};
+    constexpr std::array kCleanUps = {"Unload", "PrimaryCtx", "Current", "__cuda"};
+    const bool is_clean_up =
+        after_->is_inside_library(failure) ||
+        std::ranges::any_of(kCleanUps, [&](const char* part) { return contains(failure.call->name(), part); });
+    return {.reason = "during exit",
+            .needs_cause = true,
+            .suspect = failure.has_result(result::kDeinitialized) && exit_went_wrong() && !is_clean_up};
   }
 
   // A program that was already leaving with a failure did not fail because of its exit handlers.

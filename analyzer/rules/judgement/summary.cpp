@@ -2,7 +2,6 @@
 
 #include "analyzer/model/startup.h"
 #include "analyzer/rules/judgement/unfinished.h"
-#include "analyzer/rules/phrases.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
 
@@ -37,7 +36,7 @@ std::vector<LibrarySummary> libraries_of(const Process& process) {
     if (!runtime.is_static) {
       add_shared(*runtime.binary);
     } else if (belongs_to_program(runtime)) {
-      libraries.push_back({"static cudart", runtime.version > 0 ? cuda_version_label(runtime.version) : "",
+      libraries.push_back({"static cudart", runtime.version > 0 ? fmt::format("{}.x", runtime.version / 1000) : "",
                            std::string(runtime.binary->path)});
     }
   }

@@ -127,8 +127,8 @@ std::optional<Diagnosis> context_missing(const Failure& failure) {
   const Moment& made = contexts.back()->created;
   found.because("A context is current only on threads that ask for it. This is thread {}.", failure.thread());
   add_moment(found, process,
-             made.thread == failure.thread() ? "This thread made one, but it was not current at this call. It was made"
-                                             : fmt::format("Thread {} made one", made.thread),
+             made.thread == failure.thread() ? "This thread has one, but it was not current. It was made"
+                                             : fmt::format("Thread {} has one, made", made.thread),
              made);
   found.fix(Audience::author, "call cuCtxSetCurrent (or cudaSetDevice) on this thread before it uses CUDA");
   return found;

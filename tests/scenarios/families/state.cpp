@@ -76,7 +76,7 @@ SCENARIO(worker_has_no_context, .cause = "context-missing", .fails_with = 201,
   std::thread([] { create_stream(); }).join();
 }
 
-SCENARIO(pops_its_only_context, .cause = "context-missing", .fails_with = 201, .states = {"This thread made one"}) {
+SCENARIO(pops_its_only_context, .cause = "context-missing", .fails_with = 201, .states = {"This thread has one"}) {
   open_device();
   CHECK(cuCtxPopCurrent(nullptr));
   allocate(64);
