@@ -24,6 +24,11 @@ FIRST_STACK_WORD = 16
 DRIVER_HEADERS = ["cuda.h", "cudaProfiler.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h"]
 RUNTIME_HEADERS = ["cuda_runtime_api.h", "cuda_profiler_api.h", "cuda_gl_interop.h", "cuda_vdpau_interop.h"]
 
+# Of the compilers, only what gives them input, runs them and ends them. The shim asks for their logs itself.
+COMPILERS = {"nvrtc": "nvrtc", "nvjitlink": "nvJitLink"}
+COMPILER_CALLS = re.compile(r"nvrtc(Create|Compile|Destroy)Program|nvJitLink(Create|AddData|AddFile|Complete|Destroy)")
+ALIAS = re.compile(r"^__|_\d+_\d+$")  # nvJitLink has __NAME_MAJOR_MINOR for each release up to its own
+
 # The graphics headers are only needed for these names.
 PRELUDE = """
 typedef unsigned GLuint, GLenum, VdpDevice, VdpVideoSurface, VdpOutputSurface;
@@ -178,15 +183,27 @@ def declarations(toolkit: Path, headers: list[str], epilogue: str = "") -> Itera
         if errors := [str(d) for d in unit.diagnostics if d.severity >= cindex.Diagnostic.Error]:
             sys.exit("\n".join(errors))
         for node in unit.cursor.walk_preorder():
-            if node.kind == CursorKind.FUNCTION_DECL and node.spelling.lstrip("_").startswith("cu"):
+            if node.kind == CursorKind.FUNCTION_DECL and node.spelling.lstrip("_").startswith(("cu", "nv")):
                 if node.linkage == cindex.LinkageKind.EXTERNAL and not node.mangled_name.startswith("_Z"):
                     yield node
 
 
-def exported_versions(toolkit: Path) -> dict[str, str]:
-    library = next(toolkit.glob("**/libcudart.so.*"))
+def exported_versions(toolkit: Path, name: str) -> dict[str, str]:
+    library = next(toolkit.glob(f"**/lib{name}.so.*"))
     listing = subprocess.run(["nm", "-D", "--defined-only", library], capture_output=True, text=True, check=True).stdout
     return dict(re.findall(r" T (\w+)@@(\S+)", listing))
+
+
+def compiler_rows(toolkit: Path, library: str, enums: Enums) -> Iterator[tuple[str, str, str]]:
+    """The name, the description and the symbol version of each wrapped function, if the toolkit has that library."""
+    if not any(toolkit.glob(f"**/lib{library}.so.*")):
+        return
+    declared = {ALIAS.sub("", f.spelling): f for f in declarations(toolkit, [f"{library}.h"])}
+    for name, version in exported_versions(toolkit, library).items():
+        if COMPILER_CALLS.fullmatch(base := ALIAS.sub("", name)):
+            # As a string column the source would be plain text in the trace, and bundles would keep it.
+            row = describe(declared[base], enums).replace(" src s ", " src p ")
+            yield name, row.replace("char*const*", "char**"), version
 
 
 def main() -> None:
@@ -194,16 +211,22 @@ def main() -> None:
     parser.add_argument("toolkits", nargs="+", type=Path)
     enums: Enums = {}
     driver: dict[str, str] = {}
-    runtime: dict[tuple[str, str], list[str]] = {}
+    versioned: dict[str, dict[tuple[str, str], list[str]]] = {api: {} for api in ("runtime", *COMPILERS)}
     for toolkit in parser.parse_args().toolkits:
         driver.update((f.spelling, describe(f, enums)) for f in declarations(toolkit, DRIVER_HEADERS))
-        versions = exported_versions(toolkit)
+        versions = exported_versions(toolkit, "cudart")
         found = {f.spelling: describe(f, enums) for f in declarations(toolkit, RUNTIME_HEADERS, GENERATED_CALLS)}
         for name in found.keys() & versions.keys():
-            runtime.setdefault((name, found[name]), []).append(versions[name])
+            versioned["runtime"].setdefault((name, found[name]), []).append(versions[name])
+        for api, library in COMPILERS.items():
+            for name, row, version in compiler_rows(toolkit, library, enums):
+                versioned[api].setdefault((name, row), []).append(version)
     tables = {
         "driver": [f"{name}\t-\t{row}" for name, row in driver.items()],
-        "runtime": [f"{name}\t{','.join(nodes)}\t{row}" for (name, row), nodes in runtime.items()],
+        **{
+            api: [f"{name}\t{','.join(nodes)}\t{row}" for (name, row), nodes in functions.items()]
+            for api, functions in versioned.items()
+        },
         "enums": [
             f"{name}\t{';'.join(f'{v} {n}' for v, n in sorted(values.items()))}" for name, values in enums.items()
         ],

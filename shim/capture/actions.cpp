@@ -1,5 +1,6 @@
 #include "shim/capture/actions.h"
 
+#include "shim/capture/compiler_library.h"
 #include "shim/capture/contexts.h"
 #include "shim/capture/driver.h"
 #include "shim/capture/failure.h"
@@ -90,6 +91,7 @@ void track_success(Call& call) {
 
 void prepare_call(Call& call) {
   if (call.has(Role::keys)) read_jit_options(call);
+  if (call.is_compiler()) prepare_compiler_call(call);
   if (call.info.action == Action::init) prepare_init();
   if (call.info.action == Action::begin_capture) prepare_begin_capture();
   flush(call.record.start, (call.info.flags & kBlocks) != 0 ? 100 * kMillisecond : kSecond);
@@ -100,6 +102,7 @@ void finish_call(Call& call) {
   if (call.record.result == kSuccess) track_success(call);
   if (!call.is_logged) return;
   call.write();
+  if (call.is_compiler()) track_compiler_call(call);
   if (call.failed()) record_failure(call);
   if (call.info.action == Action::set_node || (call.record.flags & format::Call::kCaptured) != 0) {
     call.thread.ring.keep(Keep::graph);

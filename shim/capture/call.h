@@ -52,6 +52,7 @@ class Call : Pinned {
 
   [[nodiscard]] bool failed() const { return is_failure(record.result); }
   [[nodiscard]] bool is_driver() const { return info.api == format::Api::driver; }
+  [[nodiscard]] bool is_compiler() const { return info.api >= format::Api::nvrtc; }
   [[nodiscard]] bool has(Role role) const { return info.roles[static_cast<size_t>(role)] != kNoColumn; }
 
   // The column with that role or one of those after it; 0 when the function has none. Valid after complete().
@@ -90,7 +91,9 @@ class Call : Pinned {
   const FunctionInfo& info;
   const Frame& frame;
   format::Call record;
-  uint64_t value = 0;  // what the function returned
+  uint64_t value = 0;          // what the function returned
+  uint64_t target = 0;         // the real function, unless this is a query
+  uint64_t handle_before = 0;  // what a compiler's handle argument pointed to
   Kernel* kernel = nullptr;
   bool waits = false;  // under --sync
   bool is_logged = false;

@@ -67,6 +67,7 @@ bool may_be_the_host(const Call& call) {
 
 // The failures that nearly every healthy program has.
 bool is_routine(const Call& call) {
+  if (call.is_compiler()) return false;
   return call.record.result == kDeinitialized ||
          (call.record.result == kInvalidContext && (call.info.flags & kQuery) != 0);
 }
@@ -138,7 +139,7 @@ void gather(const Call& call) {
   const RelaxedCapture relaxed;
   refresh_binaries();
   record_environment();
-  if (result == kNotInitialized) return;
+  if (call.is_compiler() || result == kNotInitialized) return;  // a compiler's results are not CUDA's
   if (is_fault(result)) {
     record_fault(call);
   } else {

@@ -93,6 +93,10 @@ enum class Action : uint8_t {
   unregister_image,
   runtime_launch,
   use_host_function,
+  create_program,
+  add_to_program,
+  compile,
+  destroy_program,
 };
 
 // api/roles.txt explains the first four.

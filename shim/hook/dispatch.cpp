@@ -42,6 +42,7 @@ bool still_owns(const Thread& thread) { return this_thread.thread == &thread; }
 
 [[gnu::noinline]] uint64_t logged(Thread& thread, format::Id function, const Frame& frame, uint64_t target) {
   Call call(thread, function, frame);
+  call.target = target;
   format::PendingCall& pending = pending_slot(thread, call.info);
   const format::PendingCall outer = pending;
   {

@@ -4,8 +4,11 @@
 
 #include "shim/base/elf.h"
 #include "shim/base/libc.h"
+#include "shim/capture/compiler_process.h"
 #include "shim/capture/session.h"
+#include "shim/hook/exec.h"
 #include "shim/hook/loader.h"
+#include "shim/hook/persist.h"
 #include "shim/writer/settings.h"
 
 namespace cudatrace::shim {
@@ -14,7 +17,10 @@ namespace {
 using ExitFunction = void(int);
 constinit ExitFunction* next_exit = nullptr;
 
-void note_exit(int code, void* /*unused*/) { end_session(format::End::exited, code); }
+void note_exit(int code, void* /*unused*/) {
+  record_compiler_process(code);
+  end_session(format::End::exited, code);
+}
 
 [[noreturn]] void exit_at_once(int code) {
   end_session(format::End::exited, code);
@@ -23,10 +29,13 @@ void note_exit(int code, void* /*unused*/) { end_session(format::End::exited, co
 }
 
 // Wrappers may run before this, from the constructors of the program's libraries.
-[[gnu::constructor]] void start_shim() {
+[[gnu::constructor]] void start_shim(int argc, char** argv) {
   const KeepErrno keep;
   settings();
   next_exit = next_function<ExitFunction>("_exit");
+  find_exec_functions();
+  remember_own_variables();
+  watch_compiler_process(argc, argv);
   pthread_atfork(LoaderVisit::before_fork, LoaderVisit::after_fork, forget_session);
   on_exit(note_exit, nullptr);  // registered before the program's handlers, so it runs after them
   notice_loads();
