@@ -33,6 +33,7 @@ std::optional<uint64_t> first_word_where(const Call& call, Predicate matches) {
 }  // namespace
 
 std::string_view base_function_name(std::string_view symbol) {
+  if (symbol.starts_with("__nvJitLink")) return symbol.substr(2, symbol.find('_', 2) - 2);  // __nvJitLinkCreate_12_4
   if (symbol.ends_with("_ptsz") || symbol.ends_with("_ptds")) symbol.remove_suffix(5);
   const size_t version = symbol.rfind("_v");
   const bool versioned = version != std::string_view::npos && version + 2 < symbol.size() &&
