@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "shim/capture/binaries.h"
+#include "shim/capture/cupti.h"
 #include "shim/capture/host.h"
 #include "shim/capture/sections.h"
 #include "shim/capture/stack.h"
@@ -65,6 +66,14 @@ bool count_lookup(uint64_t caller, std::string_view name, int version) {
   return true;
 }
 
+// The program's own static one, or a shared one of a version that has no wrappers. Those inside NVIDIA's libraries are
+// left out: their mistakes are not the user's, and watching has a cost.
+bool is_unwrapped_runtime(const LoadedElf& owner) {
+  if (!starts_with(owner.soname(), "libcudart")) return !is_nvidia_library(owner.path()) && !is_nvidia_library(owner.soname());
+  const auto is_wrapped = [&](const Wrapper& wrapper) { return owner.find(name_of(wrapper), version_of(wrapper)).is_function; };
+  return std::ranges::none_of(wrappers_named("cudaMalloc"), is_wrapped);
+}
+
 }  // namespace
 
 void record_library_request(Thread* thread, const Frame& frame, bool is_driver) {
@@ -105,8 +114,9 @@ void examine_runtimes() {
       runtime = *runtimes.all[i].record;
     }
     Binary* binary = binary_with_id(runtime.binary);
-    if (binary == nullptr || is_nvidia_library(binary->elf.path())) continue;
+    if (binary == nullptr || !is_unwrapped_runtime(binary->elf)) continue;
     if (runtime.highest_version < kFirstWithPublicLoads) record_sections(*binary, SectionDetail::headers);
+    watch_runtime(runtime.highest_version, binary->elf.path());
   }
 }
 

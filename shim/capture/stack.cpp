@@ -5,6 +5,7 @@
 
 #include "shim/base/table.h"
 #include "shim/capture/binaries.h"
+#include "shim/capture/cupti.h"
 #include "shim/capture/python.h"
 #include "shim/writer/log.h"
 
@@ -121,7 +122,7 @@ Words<Unwound::kMostFrames> located(std::span<const uint64_t> return_addresses) 
   const LoadedElf shim = loaded_at(address(&stacks));
   Words<Unwound::kMostFrames> frames;
   for (const uint64_t return_address : return_addresses) {
-    if (!shim.contains(return_address)) frames.push(locate(return_address));
+    if (!shim.contains(return_address) && !is_in_own_cupti(return_address)) frames.push(locate(return_address));
   }
   return frames;
 }

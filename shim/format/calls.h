@@ -69,7 +69,7 @@ struct Call {
   static constexpr RecordType kType = RecordType::call;
   enum Flag : uint32_t {
     kCaptured = 1,     // a launch that went into a graph, and did not run
-    kFromCupti = 2,    // a static runtime's call; its stack starts inside CUPTI
+    kFromCupti = 2,    // a static runtime's call, recorded only because it failed
     kUnreadable = 4,   // an argument pointed to memory that cannot be read
     kNoArguments = 8,  // the kernel's parameter layout is unknown
   };

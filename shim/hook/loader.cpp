@@ -4,6 +4,7 @@
 
 #include "shim/base/libc.h"
 #include "shim/capture/binaries.h"
+#include "shim/capture/cupti.h"
 #include "shim/capture/driver.h"
 #include "shim/capture/runtimes.h"
 #include "shim/capture/session.h"
@@ -64,6 +65,7 @@ extern "C" Outcome cudatrace_dlopen(const Frame* frame) {
   {
     const bool asks_for_driver = is_driver_name(path);
     const Visit visit(asks_for_driver ? Visit::kOpening : Visit::kWithoutThread);
+    if (asks_for_driver) give_way_to_cupti_at(frame->return_address);
     notice_unloads();
     if (session_is_open() && is_nvidia_library(path)) record_library_request(visit.thread(), *frame, asks_for_driver);
   }
@@ -86,6 +88,7 @@ extern "C" Outcome cudatrace_dlsym(const Frame* frame) {
   {
     const Visit visit(Visit::kWithoutThread);
     load_unwinder();
+    give_way_to_cupti_at(frame->return_address);
     if (session_is_open() && is_driver(wrappers_named(name).front())) record_lookup(frame->return_address, name, 0);
   }
   dlerror();

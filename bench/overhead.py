@@ -1,0 +1,163 @@
+#!/usr/bin/env python3
+"""Measures what the shim costs, on a machine with a GPU and nvcc. docs/performance.md explains the method."""
+
+import argparse
+import importlib.util
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Bench:
+    folder: Path
+    shim: Path
+    core: int
+    copies: int
+
+    def environment(self, traced: bool, **more: str) -> dict[str, str]:
+        shim = {"LD_PRELOAD": str(self.shim), "CUDATRACE_OUTPUT": str(self.folder / "traces"), "CUDATRACE_QUIET": "1"}
+        return {**os.environ, **(shim if traced else {}), **more}
+
+    def build(self, name: str, source: str, *options: str) -> Path:
+        command: Command = ["nvcc", "-O2", "-std=c++20", "-arch=native", HERE / source, *options, "-o", self.folder / name]
+        subprocess.run(command, check=True)
+        return self.folder / name
+
+
+class Worker:
+    """A process that does one batch of work when asked, and otherwise sleeps."""
+
+    def __init__(self, command: Command, environment: dict[str, str]) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True)
+
+    def ask(self, work: str) -> float:
+        assert self.process.stdin and self.process.stdout
+        print(work, file=self.process.stdin, flush=True)
+        for line in self.process.stdout:
+            if line.startswith("result "):
+                return float(line.split()[1])
+        sys.exit(f"{self.process.args!r} ended early")
+
+    def pin(self, core: int) -> None:
+        children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children")
+        for pid in [self.process.pid, *map(int, children.read_text().split() if children.exists() else [])]:
+            os.sched_setaffinity(pid, {core})
+
+    def stop(self) -> None:
+        self.process.communicate(timeout=120)
+
+
+def take_turns(bench: Bench, variants: dict[str, list[Worker]], work: str, rounds: int) -> None:
+    """Runs one batch of every worker in turn on one core, and prints each variant against the first."""
+    workers = [worker for group in variants.values() for worker in group]
+    for worker in workers:
+        for _ in range(8):
+            worker.ask(work)
+        worker.pin(bench.core)
+    costs: dict[Worker, list[float]] = {worker: [] for worker in workers}
+    for turn in range(rounds):
+        for worker in workers if turn % 2 else reversed(workers):
+            costs[worker].append(worker.ask(work))
+    typical = [statistics.median(costs[worker][turn] for worker in next(iter(variants.values()))) for turn in range(rounds)]
+    for name, group in variants.items():
+        ratios = sorted(statistics.median(a / b for a, b in zip(costs[worker], typical)) for worker in group)
+        cost = statistics.median(ratios) * statistics.median(typical)
+        print(f"{work}, {name}: {cost:,.0f} ns, {statistics.median(ratios):.3f}x ({ratios[0]:.3f} to {ratios[-1]:.3f})")
+
+
+def driver_calls(bench: Bench) -> None:
+    program = bench.build("driver_calls", "driver_calls.cpp", "-cudart=none", "-lcuda", "-ldl")
+    output = subprocess.run([program], env=bench.environment(True), stdout=subprocess.PIPE, text=True, check=True).stdout
+    for name, *figures in map(str.split, output.splitlines()):
+        plain, traced = map(float, figures)
+        print(f"driver {name}: {plain:,.1f} ns untraced, {traced - plain:.1f} ns added, {traced / plain:.3f}x")
+
+
+def runtime_launches(bench: Bench) -> None:
+    static = bench.build("static", "launch_worker.cu")
+    plain, traced = bench.environment(False), bench.environment(True)
+    variants = {
+        "untraced": [Worker([static], plain) for _ in range(bench.copies)],
+        "cudatrace": [Worker([static], traced) for _ in range(bench.copies)],
+        "cudatrace without CUPTI": [Worker([static], {**traced, "CUDATRACE_CUPTI": "0"}) for _ in range(bench.copies)],
+    }
+    with_cupti = bench.build("with_cupti", "launch_worker.cu", "-DWITH_CUPTI", "-lcupti")
+    variants["CUPTI callbacks"] = [Worker([with_cupti], plain) for _ in range(bench.copies)]
+    if shutil.which("nsys"):
+        profile: Command = ["nsys", "profile", "--trace=cuda", "--sample=none", "-o", bench.folder / "profile", static]
+        variants["Nsight Systems"] = [Worker(profile, plain)]
+    if shutil.which("compute-sanitizer"):
+        variants["compute-sanitizer"] = [Worker(["compute-sanitizer", static], plain)]
+    take_turns(bench, variants, "launch", 60)
+    for worker in (worker for group in variants.values() for worker in group):
+        worker.stop()
+
+
+def pytorch(bench: Bench) -> None:
+    command: Command = [sys.executable, HERE / "torch_worker.py"]
+    variants = {
+        name: [Worker(command, bench.environment(name == "cudatrace")) for _ in range(bench.copies)]
+        for name in ("untraced", "cudatrace")
+    }
+    take_turns(bench, variants, "tiny", 60)
+    take_turns(bench, variants, "training", 6)
+    plain, traced = (statistics.median(worker.ask("memory") for worker in group) for group in variants.values())
+    print(f"memory under PyTorch: {(traced - plain) / 2**20:.1f} MiB added")
+    for worker in (worker for group in variants.values() for worker in group):
+        worker.stop()
+
+
+def whole_runs(bench: Bench, name: str, command: Command, rounds: int, reports_time: bool = False) -> None:
+    """Alternates whole runs. A command that prints the time of its result is timed up to that."""
+    times: dict[bool, list[float]] = {False: [], True: []}
+    for turn in range(rounds + 1):
+        for traced in (turn % 2 == 0, turn % 2 != 0):
+            environment = bench.environment(traced)
+            start = time.monotonic()
+            output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+            times[traced].append((float(output) if reports_time else time.monotonic()) - start)
+    plain = statistics.median(times[False][1:])
+    added = statistics.median(b - a for a, b in zip(times[False][1:], times[True][1:]))
+    print(f"{name}: {plain * 1000:,.2f} ms untraced, {added * 1000:.2f} ms added, {1 + added / plain:.3f}x")
+
+
+def start_without_cuda(bench: Bench) -> None:
+    whole_runs(bench, "start without CUDA", ["true"], 400)
+
+
+def import_torch(bench: Bench) -> None:
+    code = "import time, torch; torch.ones(8, device='cuda').sum().item(); print(time.monotonic())"
+    whole_runs(bench, "import torch to the first result", [sys.executable, "-c", code], 9, reports_time=True)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (start_without_cuda, driver_calls, runtime_launches, pytorch, import_torch)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", type=Path, help="holds lib/libcudatrace.so")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
+    parser.add_argument("--copies", type=int, default=5, help="processes of each variant")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), (args.prefix / "lib/libcudatrace.so").resolve(strict=True), args.core, args.copies)
+        for name in args.only:
+            if "torch" in name and importlib.util.find_spec("torch") is None:
+                print(f"{name}: skipped, PyTorch is not installed")
+            else:
+                parts[name](bench)
+
+
+if __name__ == "__main__":
+    main()
