@@ -30,7 +30,16 @@ class Bench:
         return {**os.environ, **(shim if traced else {}), **more}
 
     def build(self, name: str, source: str, *options: str) -> Path:
-        command: Command = ["nvcc", "-O2", "-std=c++20", "-arch=native", HERE / source, *options, "-o", self.folder / name]
+        command: Command = [
+            "nvcc",
+            "-O2",
+            "-std=c++20",
+            "-arch=native",
+            HERE / source,
+            *options,
+            "-o",
+            self.folder / name,
+        ]
         subprocess.run(command, check=True)
         return self.folder / name
 
@@ -70,7 +79,9 @@ def take_turns(bench: Bench, variants: dict[str, list[Worker]], work: str, round
     for turn in range(rounds):
         for worker in workers if turn % 2 else reversed(workers):
             costs[worker].append(worker.ask(work))
-    typical = [statistics.median(costs[worker][turn] for worker in next(iter(variants.values()))) for turn in range(rounds)]
+    typical = [
+        statistics.median(costs[worker][turn] for worker in next(iter(variants.values()))) for turn in range(rounds)
+    ]
     for name, group in variants.items():
         ratios = sorted(statistics.median(a / b for a, b in zip(costs[worker], typical)) for worker in group)
         cost = statistics.median(ratios) * statistics.median(typical)
@@ -79,7 +90,9 @@ def take_turns(bench: Bench, variants: dict[str, list[Worker]], work: str, round
 
 def driver_calls(bench: Bench) -> None:
     program = bench.build("driver_calls", "driver_calls.cpp", "-cudart=none", "-lcuda", "-ldl")
-    output = subprocess.run([program], env=bench.environment(True), stdout=subprocess.PIPE, text=True, check=True).stdout
+    output = subprocess.run(
+        [program], env=bench.environment(True), stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
     for name, *figures in map(str.split, output.splitlines()):
         plain, traced = map(float, figures)
         print(f"driver {name}: {plain:,.1f} ns untraced, {traced - plain:.1f} ns added, {traced / plain:.3f}x")
@@ -143,7 +156,9 @@ def import_torch(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start_without_cuda, driver_calls, runtime_launches, pytorch, import_torch)}
+    parts = {
+        part.__name__: part for part in (start_without_cuda, driver_calls, runtime_launches, pytorch, import_torch)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="holds lib/libcudatrace.so")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

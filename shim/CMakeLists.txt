@@ -5,16 +5,15 @@ file(GLOB tables CONFIGURE_DEPENDS hook/api/*)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.S)
 set(generated ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_command(
-  OUTPUT api_tables.cpp api_counts.h stubs.inc exports.map
+  OUTPUT api_tables.inc launches.inc stubs.inc exports.map
   DEPENDS hook/generate.py ${tables}
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/hook/generate.py ${generated}
   VERBATIM)
-add_custom_target(shim_tables DEPENDS api_tables.cpp)
-set_source_files_properties(${generated}/api_tables.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+add_custom_target(shim_tables DEPENDS api_tables.inc)
 set_source_files_properties(hook/entry.S PROPERTIES OBJECT_DEPENDS ${generated}/stubs.inc)
 
 function(add_shim target name)
-  add_library(${target} SHARED ${ARGN} ${sources} ${generated}/api_tables.cpp)
+  add_library(${target} SHARED ${ARGN} ${sources})
   add_dependencies(${target} shim_tables private_unwind)
   # Linking as C leaves out the C++ runtime, and -z defs then proves that nothing needs it.
   set_target_properties(${target} PROPERTIES

@@ -47,7 +47,8 @@ inline void copy_bytes(void* to, const void* from, size_t size) {
     return;
   }
   for (; size >= 8; size -= 8, in += 8, out += 8) __builtin_memcpy(out, in, 8);
-  for (; size > 0; --size) *out++ = *in++;
+  if (size >= 4) __builtin_memcpy(out, in, 4);
+  for (size_t at = size & 4; at < size; ++at) out[at] = in[at];
 }
 
 // How many of the `size` bytes at `start` can be read. It costs a system call for each page.

@@ -4,52 +4,24 @@
 #include "shim/capture/stack.h"
 
 namespace cudatrace::shim {
-namespace {
-
-uint64_t load(const char* bytes, const Column& column) {
-  if (column.width == sizeof(uint64_t)) return *reinterpret_cast<const uint64_t*>(bytes);
-  const bool is_signed = column.form == format::Function::kSigned || column.form == format::Function::kEnum;
-  if (column.width == sizeof(uint32_t)) {
-    const uint32_t word = *reinterpret_cast<const uint32_t*>(bytes);
-    return is_signed ? static_cast<uint64_t>(int64_t{static_cast<int32_t>(word)}) : word;
-  }
-  return column.width == sizeof(uint16_t) ? *reinterpret_cast<const uint16_t*>(bytes) : static_cast<uint8_t>(*bytes);
-}
-
-// The runtime call may have been left by longjmp or an exception, so its frame must still be there, above this one.
-bool is_under_outer_call(const Thread& thread, const Frame& frame) {
-  const Frame* outer = thread.outer_frame;
-  return outer != nullptr && thread.record->outer.stack != 0 && address(outer) - address(&frame) < 256 * KiB &&
-         outer->return_address == thread.outer_return_address;
-}
-
-bool is_launch(Action action) { return action == Action::launch || action == Action::runtime_launch; }
-
-}  // namespace
 
 void Call::take_stack() {
-  if (is_driver() && is_under_outer_call(thread, frame)) {
-    record.stack = thread.record->outer.stack;
-  } else if (failed() || (info.flags & kPlain) == 0) {
+  if (is_driver()) record.stack = thread.outer_stack(frame);
+  if (record.stack == 0 && (failed() || (info.flags & kPlain) == 0))
     record.stack = capture_stack(thread, frame, failed());
-  }
 }
 
 void Call::begin() {
   is_logged = true;
   take_stack();
-  // The runtime's launch has just read the clock.
-  const bool follows_clock = info.action == Action::launch && thread.record->outer.start == thread.last_time;
-  record.start = follows_clock ? ++thread.last_time : thread.stamp();
-  if (is_driver()) return;
-  thread.outer_frame = &frame;
-  thread.outer_return_address = frame.return_address;
+  record.start = thread.stamp();
+  if (!is_driver()) thread.enter_outer(frame);
 }
 
 uint64_t Call::argument(Role role) const {
   if (!has(role)) return 0;
   const Column& source = columns_of(info)[info.roles[static_cast<size_t>(role)]];
-  return source.source == Source::value ? load(frame.word(source.word), source)
+  return source.source == Source::value ? load_column(frame.word(source.word), source)
                                         : *reinterpret_cast<const uint64_t*>(frame.word(source.word));
 }
 
@@ -58,7 +30,7 @@ uint64_t Call::read_indirect(const Column& column, uint64_t base) {
   const uint64_t where = base + column.offset;
   if (base == 0 || (column.source == Source::output && failed())) return 0;
   const bool trusted = (column.source == Source::field && !failed()) || thread.window.covers(address(&frame), where);
-  if (trusted || is_readable(where, column.width)) return load(pointer<const char>(where), column);
+  if (trusted || is_readable(where, column.width)) return load_column(pointer<const char>(where), column);
   if (failed()) record.flags |= format::Call::kUnreadable;
   return 0;
 }
@@ -67,7 +39,7 @@ void Call::read_columns() {
   uint64_t* out = words.data();
   for (const Column& column : columns_of(info)) {
     const char* word = frame.word(column.word);
-    *out++ = column.source == Source::value ? load(word + column.offset, column)
+    *out++ = column.source == Source::value ? load_column(word + column.offset, column)
                                             : read_indirect(column, *reinterpret_cast<const uint64_t*>(word));
   }
 }
@@ -81,7 +53,8 @@ void Call::complete(uint64_t returned) {
   is_logged = (is_logged && record.result != kNotReady) || (failed() && info.action != Action::proc_address);
   if (!is_logged) return;
   if (record.start == 0) record.start = thread.stamp();
-  if (failed() || !is_launch(info.action)) record.end = thread.stamp();
+  const bool is_launch = info.action == Action::launch || info.action == Action::runtime_launch;
+  if (failed() || !is_launch) record.end = thread.stamp();
   if (failed() && record.stack == 0) take_stack();
   if (failed() || is_driver()) record.context = current_context();
   if (!is_driver()) thread.outer_frame = nullptr;

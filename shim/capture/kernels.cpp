@@ -180,6 +180,13 @@ void identify_kernel(Call& call, uint64_t handle) {
   set_kernel(call, kernel);
 }
 
+const Kernel* familiar_kernel(uint64_t handle) {
+  const Kernel* kernel = kernels.by_handle.find(handle);
+  const bool is_familiar =
+      kernel != nullptr && kernel->has_run.load(std::memory_order_relaxed) && is_current(kernel->layout);
+  return is_familiar ? kernel : nullptr;
+}
+
 const ParameterLayout* layout_of(Kernel& kernel) {
   const ParameterLayout* layout = kernel.layout.load(std::memory_order_acquire);
   if (!is_current(layout)) layout = learn_layout(kernel);

@@ -34,6 +34,9 @@ void track_kernel_use(Call& call);
 // Sets Call::kernel for a handle. One that the shim has not seen is only asked about once the driver has accepted it.
 void identify_kernel(Call& call, uint64_t handle);
 
+// The kernel, if it has run before and all that the shim knows of it still holds.
+const Kernel* familiar_kernel(uint64_t handle);
+
 // Null when unknown. The handle must be one that the driver has just accepted.
 const ParameterLayout* layout_of(Kernel& kernel);
 

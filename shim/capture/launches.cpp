@@ -43,7 +43,7 @@ void copy_buffer(Call& call, const ParameterLayout* layout) {
 
 void note_outcome(Call& call) {
   if (!call.failed() && was_captured(call)) call.record.flags |= format::Call::kCaptured;
-  call.waits = !call.failed() && settings().sync && (call.record.flags & format::Call::kCaptured) == 0;
+  call.waits = !call.failed() && call.thread.syncs_launches && (call.record.flags & format::Call::kCaptured) == 0;
 }
 
 // A kernel may be waiting for a later launch. Then all those behind it wait too, so each miss halves the deadline.
@@ -56,14 +56,9 @@ uint64_t deadline_for(const Call& call) {
 }  // namespace
 
 void read_launch_attributes(Call& call) {
-  struct Attribute {
-    uint32_t id;
-    std::array<uint64_t, 2> value;
-  };
-  constexpr uint64_t kAttributeSize = 72;
   for (uint64_t i = 0; i < std::min<uint64_t>(call[Role::count], kMostOptions); ++i) {
-    Attribute attribute{};
-    if (!call.read(&attribute, call[Role::values] + i * kAttributeSize, sizeof attribute)) return;
+    LaunchAttribute attribute{};
+    if (!call.read(&attribute, call[Role::values] + i * LaunchAttribute::kStride, sizeof attribute)) return;
     call.options.push(attribute.id, attribute.value[0], attribute.value[1]);
   }
 }

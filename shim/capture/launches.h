@@ -9,4 +9,11 @@ void track_launch(Call& call);
 void track_graph_launch(Call& call);
 void read_launch_attributes(Call& call);
 
+// The start of a CUlaunchAttribute.
+struct LaunchAttribute {
+  static constexpr uint64_t kStride = 72;
+  uint32_t id;
+  std::array<uint64_t, 2> value;
+};
+
 }  // namespace cudatrace::shim

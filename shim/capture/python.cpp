@@ -85,6 +85,17 @@ const Interpreter* running_interpreter() {
   return runs ? interpreter : nullptr;
 }
 
+// 0 when the thread has no Python frames.
+uint64_t key_of_python_stack(const Interpreter* interpreter, format::Id native) {
+  uint64_t key = 0;
+  if (interpreter == nullptr) return 0;
+  for_each_frame(*interpreter, [&](const PythonFrame& frame) {
+    const uint64_t place = static_cast<uint32_t>(frame.offset()) | uint64_t{native} << 32;
+    key = mix(key, frame.identity() * 0xff51afd7ed558ccd + place * 0xc4ceb9fe1a85ec53);
+  });
+  return key;
+}
+
 [[gnu::noinline]] format::Id store_python_stack(const Interpreter& interpreter, format::Id native, uint64_t key,
                                                 bool for_failure) {
   const bool has_room = has_room_for_stacks();
@@ -133,18 +144,16 @@ bool is_in_python_interpreter(uint64_t return_address) {
   return interpreter != nullptr && return_address - interpreter->main_loop.address < interpreter->main_loop.size;
 }
 
+format::Id cached_python_stack(format::Id native) {
+  const uint64_t key = key_of_python_stack(running_interpreter(), native);
+  return key != 0 ? static_cast<format::Id>(address(python.stacks.find(key))) : native;
+}
+
 format::Id add_python_frames(format::Id native, bool for_failure) {
+  if (const format::Id known = cached_python_stack(native)) return known;
   const Interpreter* interpreter = running_interpreter();
-  if (interpreter == nullptr) return native;
-  uint64_t key = native;
-  bool any = false;
-  for_each_frame(*interpreter, [&](const PythonFrame& frame) {
-    key = mix(key, frame.identity() * 0xff51afd7ed558ccd + static_cast<uint32_t>(frame.offset()) * 0xc4ceb9fe1a85ec53);
-    any = true;
-  });
-  if (!any) return native;
-  if (const char* known = python.stacks.find(key)) return static_cast<format::Id>(address(known));
-  return store_python_stack(*interpreter, native, key, for_failure);
+  const uint64_t key = key_of_python_stack(interpreter, native);
+  return key != 0 ? store_python_stack(*interpreter, native, key, for_failure) : native;
 }
 
 void save_python_frames(SavedPythonFrames& saved) {

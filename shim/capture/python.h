@@ -15,6 +15,9 @@ bool is_in_python_interpreter(uint64_t return_address);
 // The stack that has this thread's Python frames after those of `native`; `native` itself when it has none.
 format::Id add_python_frames(format::Id native, bool for_failure);
 
+// The same if it has been seen before, and otherwise 0.
+format::Id cached_python_stack(format::Id native);
+
 inline constexpr size_t kMostPythonFrames = 96;
 
 // For each frame, the address of its format::PythonCode and its line.

@@ -50,30 +50,32 @@ CUDATRACE_PER_PROCESS struct {
   std::atomic<uint64_t> exit_size = 0;
 } stacks;
 
-// A root hangs from the first word, the return address, and has the generation in place of an index.
-format::Id find_cached(StackWindow& window, const Frame& frame, Fork& fork) {
+// A root hangs from the first word, the return address, and has the generation in place of an index. `reaches` says
+// whether a word of the stack may be read.
+template <class Reaches>
+format::Id find_cached(const StackWindow& window, const Frame& frame, Fork& fork, Reaches reaches) {
   const uint64_t base = address(&frame);
   fork = {nullptr, unload_generation(), frame.return_address, 1};
   while (const Branch* branch = stacks.branches.find(fork.key())) {
-    bool usable =
+    const auto word = [base](const Witness& witness) {
+      return *pointer<const uint64_t>(base + witness.offset) -
+             (base & static_cast<uint64_t>(int64_t{witness.relative_mask}));
+    };
+    const std::span<const Witness> witnesses = branch->witnesses();
+    const auto other = window.covers(base, base + branch->reach)
+                           ? std::ranges::find_if(witnesses, [&](const Witness& it) { return word(it) != it.value; })
+                           : std::ranges::find_if(witnesses, [&](const Witness& it) {
+                               return !reaches(base + it.offset) || word(it) != it.value;
+                             });
+    const bool is_child =
         branch->parent == fork.branch && branch->parent_index == fork.index && branch->parent_value == fork.value;
-    const bool covered = window.covers(base, base + branch->reach);
-    uint32_t index = 0;
-    uint64_t value = 0;
-    for (const Witness& witness : branch->witnesses()) {
-      if (!covered && !window.reaches(base, base + witness.offset)) usable = false;
-      if (!usable) break;
-      value = *pointer<const uint64_t>(base + witness.offset) -
-              (base & static_cast<uint64_t>(int64_t{witness.relative_mask}));
-      if (value != witness.value) break;
-      ++index;
-    }
-    if (!usable) {
+    if (is_child && other == witnesses.end()) return branch->stack;
+    if (!is_child || !window.covers(base, base + other->offset)) {
       fork.depth = 0;
       break;
     }
-    if (index == branch->count) return branch->stack;
-    fork = {branch, index, value, fork.depth + index + 1};
+    const auto index = static_cast<uint32_t>(other - witnesses.begin());
+    fork = {branch, index, word(*other), fork.depth + index + 1};
   }
   return 0;
 }
@@ -155,9 +157,17 @@ format::Id store_stack(format::Id inner, std::span<const uint64_t> frames, uint3
   return store_in(ring, {.inner = inner, .flags = flags}, frames, lasting);
 }
 
+format::Id cached_stack(const Thread& thread, const Frame& frame) {
+  Fork fork;
+  const auto covers = [&](uint64_t where) { return thread.window.covers(address(&frame), where); };
+  const format::Id native = find_cached(thread.window, frame, fork, covers);
+  return native != 0 ? cached_python_stack(native) : 0;
+}
+
 format::Id capture_stack(Thread& thread, const Frame& frame, bool for_failure) {
   Fork fork;
-  format::Id native = find_cached(thread.window, frame, fork);
+  format::Id native = find_cached(thread.window, frame, fork,
+                                  [&](uint64_t where) { return thread.window.reaches(address(&frame), where); });
   if (native == 0) native = walk_stack(thread, frame, fork, for_failure);
   return native != 0 ? add_python_frames(native, for_failure) : 0;
 }

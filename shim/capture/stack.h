@@ -12,6 +12,9 @@ namespace cudatrace::shim {
 // always finds room, if only in the thread's ring.
 format::Id capture_stack(Thread& thread, const Frame& frame, bool for_failure);
 
+// The same if it has been seen before, and otherwise 0. It makes no system call.
+format::Id cached_stack(const Thread& thread, const Frame& frame);
+
 // The stack of the caller of this function, for a callback from CUDA.
 format::Id capture_stack_here(Thread& thread);
 

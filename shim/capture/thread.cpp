@@ -2,6 +2,7 @@
 
 #include "shim/capture/session.h"
 #include "shim/writer/log.h"
+#include "shim/writer/settings.h"
 
 namespace cudatrace::shim {
 
@@ -23,7 +24,7 @@ void release_thread(void* /*unused*/) {
   const Visit visit(Visit::kWithoutThread);
   Thread* thread = visit.thread();
   if (thread == nullptr) return;
-  this_thread.thread = nullptr;
+  forget_thread();
   *thread->record = {.ring = thread->record->ring};
   const Lock lock(threads.mutex);
   thread->next_free = threads.free;
@@ -53,6 +54,7 @@ Thread* new_thread() {
     lay_out(unrecorded, size, record, tables);
     thread->record = reinterpret_cast<format::Thread*>(unrecorded + sizeof(format::RecordHeader));
   }
+  thread->syncs_launches = settings().sync;
   thread->ring.set_id(record.ring);
   thread->next = threads.all;
   threads.all = thread;
@@ -75,12 +77,14 @@ void Visit::adopt(Need need) {
   thread->outer_frame = nullptr;
   if (has_exit_key) pthread_setspecific(exit_key, thread);
   this_thread.thread = thread;
+  this_thread.record = thread->record;
 }
 
 const Thread* all_threads() { return threads.all; }
 
 void forget_thread() {
   this_thread.thread = nullptr;
+  this_thread.record = nullptr;
   this_thread.refused = false;
 }
 

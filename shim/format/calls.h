@@ -74,8 +74,8 @@ struct Call {
     kNoArguments = 8,  // the kernel's parameter layout is unknown
   };
 
-  Time start = 0;
-  Time end = 0;  // 0 for a launch that succeeded
+  Time start = 0;  // of a launch: up to 10 ms early, but in its right order among the other calls
+  Time end = 0;    // 0 for a launch that succeeded
   uint64_t context =
       0;  // current on the thread after the call; 0 for none. Not taken for a runtime call that succeeded
   uint32_t thread = 0;

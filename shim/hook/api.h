@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <span>
 
-#include "api_counts.h"
 #include "shim/format/calls.h"
 #include "shim/format/objects.h"
 
@@ -36,6 +35,16 @@ struct Column {
   char form;
   uint8_t enumeration;
 };
+
+inline uint64_t load_column(const char* bytes, const Column& column) {
+  if (column.width == sizeof(uint64_t)) return *reinterpret_cast<const uint64_t*>(bytes);
+  const bool is_signed = column.form == format::Function::kSigned || column.form == format::Function::kEnum;
+  if (column.width == sizeof(uint32_t)) {
+    const uint32_t word = *reinterpret_cast<const uint32_t*>(bytes);
+    return is_signed ? static_cast<uint64_t>(int64_t{static_cast<int32_t>(word)}) : word;
+  }
+  return column.width == sizeof(uint16_t) ? *reinterpret_cast<const uint16_t*>(bytes) : static_cast<uint8_t>(*bytes);
+}
 
 // What a column means to an Action. In the order of ROLES in generate.py.
 enum class Role : uint8_t {
@@ -134,19 +143,18 @@ struct EnumInfo {
   uint32_t values;  // "VALUE NAME;VALUE NAME"
 };
 
-// NOLINTBEGIN(modernize-avoid-c-arrays)
-extern const char kStrings[];
-extern const Column kColumns[];
-extern const FunctionInfo kFunctions[];  // by function ID
-extern const Wrapper kWrappers[];
-extern const EnumInfo kEnums[];
-// NOLINTEND(modernize-avoid-c-arrays)
+// kStrings, kColumns, kFunctions (by function ID), kWrappers and kEnums.
+#include "api_tables.inc"
+
+inline constexpr unsigned kFunctionCount = std::size(kFunctions);
+inline constexpr unsigned kWrapperCount = std::size(kWrappers);
+inline constexpr unsigned kEnumCount = std::size(kEnums);
 
 inline const char* name_of(const FunctionInfo& function) { return kStrings + function.name; }
 inline const char* name_of(const Wrapper& wrapper) { return name_of(kFunctions[wrapper.function]); }
 inline const char* version_of(const Wrapper& wrapper) { return kStrings + wrapper.version; }
 inline bool is_driver(const Wrapper& wrapper) { return *version_of(wrapper) == '\0'; }
-inline std::span<const Column> columns_of(const FunctionInfo& function) {
+constexpr std::span<const Column> columns_of(const FunctionInfo& function) {
   return {kColumns + function.first_column, function.column_count};
 }
 

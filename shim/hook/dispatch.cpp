@@ -1,9 +1,15 @@
-// Every wrapped call comes through here.
+// The general path of a wrapped call. Queries (entry.S) and launches (quick_launch.cpp) have shorter ones for the
+// steady state, and come here for all else.
+
+#include "shim/hook/dispatch.h"
+
+#include <utility>
 
 #include "shim/capture/actions.h"
 #include "shim/capture/driver.h"
 #include "shim/capture/functions.h"
 #include "shim/hook/loader.h"
+#include "shim/hook/offsets.h"
 #include "shim/hook/rebind.h"
 #include "shim/hook/targets.h"
 
@@ -12,6 +18,20 @@ extern "C" [[gnu::visibility("hidden")]] uint64_t cudatrace_invoke(uint64_t func
                                                                    uint64_t stack_words);
 
 namespace cudatrace::shim {
+
+static_assert(offsetof(ThreadLocal, record) == CUDATRACE_RECORD && offsetof(ThreadLocal, busy) == CUDATRACE_BUSY);
+static_assert(offsetof(format::Thread, outer.function) == CUDATRACE_PENDING_OUTER);
+static_assert(offsetof(format::Thread, driver.function) == CUDATRACE_PENDING_DRIVER);
+static_assert(sizeof(format::Thread) + sizeof(format::ItemHeader) == CUDATRACE_COUNTS && kWrapperCount < 1 << 15);
+
+extern "C" uint64_t cudatrace_finish_query(const Frame* frame, format::Id function, uint64_t value) {
+  const Visit visit(Visit::kWithoutThread);
+  Call call(*this_thread.thread, function, *frame);
+  call.complete(value);
+  finish_call(call);
+  return value;
+}
+
 namespace {
 
 format::PendingCall& pending_slot(Thread& thread, const FunctionInfo& info) {
@@ -21,23 +41,15 @@ format::PendingCall& pending_slot(Thread& thread, const FunctionInfo& info) {
 // A call that forks returns twice, and the child must leave the parent's trace alone.
 bool still_owns(const Thread& thread) { return this_thread.thread == &thread; }
 
-[[gnu::noinline]] void finish_query(Thread& thread, format::Id function, const Frame& frame, uint64_t value) {
-  const Visit visit(Visit::kWithoutThread);
-  Call call(thread, function, frame);
-  call.complete(value);
-  finish_call(call);
-}
-
-[[gnu::always_inline]] inline uint64_t query(Thread& thread, format::Id function, const Frame& frame, uint64_t target) {
+uint64_t query(Thread& thread, format::Id function, const Frame& frame, uint64_t target) {
   const FunctionInfo& info = kFunctions[function];
   format::PendingCall& pending = pending_slot(thread, info);
-  const format::PendingCall outer = pending;
-  pending = {.function = function};
+  const format::Id outer = std::exchange(pending.function, function);
   const uint64_t value = cudatrace_invoke(target, &frame, info.stack_words);
   if (!still_owns(thread)) return value;
-  pending = outer;
-  if (is_failure(result_of(info, value)) || info.action != Action::none) finish_query(thread, function, frame, value);
-  return value;
+  pending.function = outer;
+  const bool is_of_interest = is_failure(result_of(info, value)) || info.action != Action::none;
+  return is_of_interest ? cudatrace_finish_query(&frame, function, value) : value;
 }
 
 [[gnu::noinline]] uint64_t logged(Thread& thread, format::Id function, const Frame& frame, uint64_t target) {

@@ -1,6 +1,8 @@
 // The ways into the shim, for x86-64. They are assembly because one body serves every signature, and because glibc
 // finds the caller of dlsym and dlopen by return address, so those two must reach the real function by a jump.
 
+#include "shim/hook/offsets.h"
+
   .text
 
 .macro FUNCTION name
@@ -31,7 +33,7 @@
 .endm
 
 // Builds a Frame (api.h) on the stack.
-.macro SAVE_ARGUMENTS
+.macro SAVE_INTEGERS
   OPEN_FRAME
   sub $112, %rsp
   mov %rdi, 0(%rsp)
@@ -40,6 +42,10 @@
   mov %rcx, 24(%rsp)
   mov %r8, 32(%rsp)
   mov %r9, 40(%rsp)
+.endm
+
+.macro SAVE_ARGUMENTS
+  SAVE_INTEGERS
   .irp n, 0, 1, 2, 3, 4, 5, 6, 7
   movq %xmm\n, 48+8*\n(%rsp)
   .endr
@@ -58,12 +64,12 @@
 .endm
 
 // Calls `Outcome handler(const Frame*, uint32_t stub)`, then returns its value or jumps where it says (targets.h).
-.macro ENTRY name, handler
+.macro ENTRY name, handler, save=SAVE_ARGUMENTS
 FUNCTION \name
   endbr64
-  SAVE_ARGUMENTS
+  \save
   mov %rsp, %rdi
-  mov %r11d, %esi
+  movzwl %r11w, %esi
   call \handler
   test %rdx, %rdx
   jnz 1f
@@ -79,10 +85,66 @@ FUNCTION \name
 END \name
 .endm
 
-  .hidden cudatrace_enter
 ENTRY cudatrace_enter, cudatrace_dispatch
 ENTRY dlsym, cudatrace_dlsym
 ENTRY dlopen, cudatrace_dlopen
+
+#define CUDATRACE_LAUNCH(function) ENTRY cudatrace_launch_##function, cudatrace_quick_launch_##function, SAVE_INTEGERS
+#include "launches.inc"
+
+// What dispatch.cpp does for a query, for one that is not the thread's first and takes only integer registers. The
+// Frame's floating-point words serve as its variables.
+.macro QUERY name, pending
+FUNCTION \name
+  SAVE_INTEGERS
+  movzwl %r11w, %eax
+  lea cudatrace_targets(%rip), %r10
+  mov (%r10, %rax, 8), %r10
+  test %r10, %r10
+  jz 3f
+  mov %r10, 48(%rsp)
+  mov cudatrace_this_thread@gottpoff(%rip), %rax
+  cmpb $0, %fs:CUDATRACE_BUSY(%rax)
+  jne 3f
+  mov %fs:CUDATRACE_RECORD(%rax), %r10
+  test %r10, %r10
+  jz 3f
+  mov %r11d, %eax
+  shr $16, %eax
+  cmpq $0, CUDATRACE_COUNTS(%r10, %rax, 8)
+  je 3f
+  incq CUDATRACE_COUNTS(%r10, %rax, 8)
+  mov \pending(%r10), %r11d
+  mov %eax, \pending(%r10)
+  mov %r11d, 56(%rsp)
+  mov %eax, 64(%rsp)
+  call *48(%rsp)
+  mov cudatrace_this_thread@gottpoff(%rip), %r10
+  mov %fs:CUDATRACE_RECORD(%r10), %r10
+  test %r10, %r10  // null in a forked child
+  jz 1f
+  mov 56(%rsp), %r11d
+  mov %r11d, \pending(%r10)
+  test %eax, %eax
+  jnz 2f
+1:
+  .cfi_remember_state
+  CLOSE_FRAME
+  ret
+2:
+  .cfi_restore_state
+  mov %rsp, %rdi
+  mov 64(%rsp), %esi
+  mov %rax, %rdx
+  call cudatrace_finish_query
+  jmp 1b
+3:
+  CLOSE_FRAME
+  jmp cudatrace_enter
+END \name
+.endm
+QUERY cudatrace_driver_query, CUDATRACE_PENDING_DRIVER
+QUERY cudatrace_outer_query, CUDATRACE_PENDING_OUTER
 
 // uint64_t cudatrace_invoke(void* function, const Frame* frame, uint64_t stack_words)
   .hidden cudatrace_invoke
@@ -107,16 +169,17 @@ FUNCTION cudatrace_invoke
 END cudatrace_invoke
 
 // Each wrapper has two stubs of 16 bytes: the exported one, then the one that is handed out in place of a pointer.
-.macro STUB index
+// They leave the function's ID in the upper half of r11d, and the stub's number in the lower.
+.macro STUB index, function, entry
   .globl cudatrace_stub_\index
   .type cudatrace_stub_\index, @function
   .size cudatrace_stub_\index, 16
 cudatrace_stub_\index:
   .irp handed_out, 0, 1
   endbr64
-  mov $(2 * \index + \handed_out), %r11d
+  mov $((\function << 16) + 2 * \index + \handed_out), %r11d
   .byte 0xe9  // jmp, always in its long form
-  .long cudatrace_enter - . - 4
+  .long \entry - . - 4
   int3
   .endr
 .endm

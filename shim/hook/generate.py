@@ -8,6 +8,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 DRIVER_NODE = "CUDATRACE_DRIVER"
 FLAGS = {"query": "kQuery", "plain": "kPlain", "blocks": "kBlocks", "lazy": "kLazy"}
+ACTIONS_ON_SUCCESS = ("proc_address", "get_function", "register_kernel")
 ROLES = "handle size flags parent device stream name path image count keys values kernel block arguments extra".split()
 
 
@@ -44,12 +45,22 @@ def role_index(function: str, wanted: str | None, names: list[str]) -> str:
 
 
 def array(declaration: str, items: list[str]) -> str:
-    return f"{declaration}[] = {{\n" + "".join(f"    {item},\n" for item in items) + "};\n"
+    return f"inline constexpr {declaration}[] = {{\n" + "".join(f"    {item},\n" for item in items) + "};\n"
 
 
-def stub(index: int, name: str, node: str) -> str:
+def entry_for(function: int, api: str, flags: list[str], action: str, stack_words: int, described: str) -> str:
+    """The way into the shim. Launches and plain queries, which programs make by the million, have short ones."""
+    if action in ("launch", "runtime_launch") and "blockDimX" in described:
+        return f"cudatrace_launch_{function}"
+    in_six_registers = stack_words == 0 and not re.search(" [fd] in ", described)
+    if {"kQuery", "kReturnsStatus"} <= set(flags) and in_six_registers and action not in ACTIONS_ON_SUCCESS:
+        return "cudatrace_driver_query" if api == "driver" else "cudatrace_outer_query"
+    return "cudatrace_enter"
+
+
+def stub(index: int, name: str, node: str, function: int, entry: str) -> str:
     # A single @ makes a version that is not the default: dlsym never finds it.
-    return f"  STUB {index}\n  .symver cudatrace_stub_{index}, {name}@{node}\n"
+    return f"  STUB {index}, {function}, {entry}\n  .symver cudatrace_stub_{index}, {name}@{node}\n"
 
 
 def main(out: Path) -> None:
@@ -59,7 +70,7 @@ def main(out: Path) -> None:
     enums = rows(HERE / "api/enums.tsv")
     enum_ids = {name: index + 1 for index, (name, _) in enumerate(enums)}
     columns: list[str] = []
-    functions = ["{}"]
+    functions, entries = ["{}"], [""]
     exports: list[tuple[str, str, int]] = []
     for table in sorted(set(HERE.glob("api/*.tsv")) - {HERE / "api/enums.tsv"}):
         for name, nodes, returns, stack_words, described in rows(table):
@@ -84,28 +95,28 @@ def main(out: Path) -> None:
                 f"{' | '.join(flags) or 0}, Action::{settings.get('do', 'none')}, {enum_ids.get(returns, 0)}, "
                 f"{int(' s in ' in described)}, {{{roles}}}}}"
             )
+            entries.append(
+                entry_for(len(entries), table.stem, flags, settings.get("do", "none"), int(stack_words), described)
+            )
             exports += [(name, DRIVER_NODE if node == "-" else node, len(functions) - 1) for node in nodes.split(",")]
     exports.sort()
     wrappers = [f"{{{strings.add('' if node == DRIVER_NODE else node)}, {function}}}" for _, node, function in exports]
     enum_rows = ["{}", *(f"{{{strings.add(name)}, {strings.add(values)}}}" for name, values in enums)]
 
     text = "".join(f'    "{string}\\0"\n' for string in strings.offsets)
-    (out / "api_tables.cpp").write_text(
-        '#include "shim/hook/api.h"\nnamespace cudatrace::shim {\n'
-        f"const char kStrings[] =\n{text};\n"
-        + array("const Column kColumns", columns)
-        + array("const FunctionInfo kFunctions", functions)
-        + array("const Wrapper kWrappers", wrappers)
-        + array("const EnumInfo kEnums", enum_rows)
-        + "}\n"
+    (out / "api_tables.inc").write_text(
+        f"inline constexpr char kStrings[] =\n{text};\n"
+        + array("Column kColumns", columns)
+        + array("FunctionInfo kFunctions", functions)
+        + array("Wrapper kWrappers", wrappers)
+        + array("EnumInfo kEnums", enum_rows)
     )
-    counts = {"Function": len(functions), "Wrapper": len(wrappers), "Enum": len(enum_rows)}
-    (out / "api_counts.h").write_text(
-        "#pragma once\nnamespace cudatrace::shim {\n"
-        + "".join(f"inline constexpr unsigned k{name}Count = {count};\n" for name, count in counts.items())
-        + "}\n"
+    stubs = (
+        stub(index, name, node, function, entries[function]) for index, (name, node, function) in enumerate(exports)
     )
-    (out / "stubs.inc").write_text("".join(stub(index, name, node) for index, (name, node, _) in enumerate(exports)))
+    (out / "stubs.inc").write_text("".join(stubs))
+    launches = (function for function, entry in enumerate(entries) if "launch" in entry)
+    (out / "launches.inc").write_text("".join(f"CUDATRACE_LAUNCH({function})\n" for function in launches))
 
     # The loader binds an unversioned reference, as all to libcuda are, only to the first node.
     by_node: dict[str, list[str]] = {DRIVER_NODE: []}

@@ -13,7 +13,7 @@ struct Outcome {
 };
 
 // By stub: twice the wrapper's index, plus one for the stub that is handed out.
-extern std::array<std::atomic<uint64_t>, 2 * size_t{kWrapperCount}> targets [[gnu::visibility("hidden")]];
+extern std::array<std::atomic<uint64_t>, 2 * size_t{kWrapperCount}> targets asm("cudatrace_targets");
 
 struct Resolution {
   uint64_t target = 0;

@@ -25,6 +25,12 @@ class Ring {
     return reinterpret_cast<Record*>(out + sizeof(format::RecordHeader));
   }
 
+  // The segment being written, if it has that much room left.
+  [[nodiscard]] format::BlockHeader* segment_with_room(uint64_t size) const {
+    format::BlockHeader* block = recent_[0].load(std::memory_order_relaxed);
+    return block != nullptr && size <= room_in(*block) ? block : nullptr;
+  }
+
   // Protects the latest record and, for a failure, those before and after it.
   void keep(Keep why);
 
