@@ -33,6 +33,7 @@ inline constexpr int kJitDisabled = 223;
 inline constexpr int kContained = 226;
 inline constexpr int kInvalidSource = 300;
 inline constexpr int kFileNotFound = 301;
+inline constexpr int kSharedObjectSymbolNotFound = 302;
 inline constexpr int kOperatingSystem = 304;
 inline constexpr int kInvalidHandle = 400;
 inline constexpr int kIllegalState = 401;

@@ -57,6 +57,10 @@ void add_image_contents(const Record& record, Trace& trace) {
   keep_longer(image.entry_headers, ItemType::entry_headers);
   keep_longer(image.device_code, ItemType::device_code);
   keep_longer(image.excerpt, ItemType::excerpt);
+  if (const Words digest = record.items.words(); !digest.empty()) {
+    image.digest = digest;
+    image.digest_names = record.items.texts(ItemType::name);
+  }
 }
 
 // The records of one kernel come in any order, and each may know what the others do not.

@@ -86,6 +86,8 @@ struct ImageRecord : format::Image {
   Bytes entry_headers;
   Bytes device_code;
   Bytes excerpt;
+  Words digest;  // with the names, what a bundle keeps in place of the device code
+  std::vector<std::string_view> digest_names;
 };
 
 struct ModuleIdsRecord : format::ModuleIds {
