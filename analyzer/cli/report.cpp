@@ -24,11 +24,7 @@ int run_report(const ReportOptions& options) {
     if (!is_folder(folder)) throw InputError("--symbols {} is not a folder; expected one with debug files", folder);
   }
   const std::vector<TraceInput> inputs = find_traces(options.traces);
-  for (const TraceInput& input : inputs) {
-    if (!options.output.empty() && is_same_file(input.name, options.output)) {
-      throw InputError("-o {} would overwrite a trace; name another file", options.output);
-    }
-  }
+  refuse_to_overwrite(inputs, options.output);
   Symbolizer symbolizer(options.symbol_folders);
   const Report report = [&] {
     ProgressBar progress("Reading traces", inputs.size());

@@ -12,8 +12,11 @@
 #include "analyzer/launch/run_traces.h"
 #include "analyzer/render/render.h"
 #include "analyzer/rules/diagnose.h"
+#include "analyzer/share/bundle.h"
+#include "analyzer/support/file.h"
 #include "analyzer/support/terminal.h"
 #include "analyzer/support/text.h"
+#include "analyzer/trace/archives.h"
 
 namespace cudatrace {
 namespace {
@@ -27,13 +30,23 @@ struct RunArguments {
 // Unlike fmt::print, this cannot throw when stderr is closed or full.
 void tell_user(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
-void report_on_run(const std::vector<std::string>& files, const Recording& recording) {
+void offer_bundle(const std::vector<TraceInput>& traces, const Report& report, Symbolizer& symbolizer) try {
+  const Bundle bundle = make_bundle(traces, report, symbolizer, {.written_by = "cudatrace " CUDATRACE_VERSION});
+  const std::string path = std::string(folder_of(traces.front().file)) + bundle.file_name;
+  write_file(path, bundle.zip);
+  tell_user(fmt::format("cudatrace: to report this, attach this file ({}, redacted):\n{}\n",
+                        readable_size(bundle.zip.size()), printable(path)));
+} catch (const InputError& error) {
+  tell_user(fmt::format("cudatrace: cannot make a bundle: {}\n", printable(error.what())));
+}
+
+void report_on_run(const std::vector<std::string>& files, const Recording& recording, const ProgramEnd& end) {
   const std::vector<TraceInput> traces = find_traces(files);
   Symbolizer symbolizer;
   const Report report = diagnose(traces, symbolizer);
   tell_user("\n" + render(report, Format::text, {.colour = use_colour(stderr)}));
   tell_user(fmt::format("\ncudatrace: recorded in {}\n", printable(files.size() == 1 ? files[0] : recording.folder)));
-  // Whatever is printed after this point is the last thing that the user reads.
+  if (!report.findings.empty() || end.status != 0 || end.signal != 0) offer_bundle(traces, report, symbolizer);
 }
 
 void conclude_run(const RunArguments& arguments, const Recording& recording, const RunTraces& traces,
@@ -42,7 +55,7 @@ void conclude_run(const RunArguments& arguments, const Recording& recording, con
     tell_user(
         fmt::format("cudatrace: cannot run {}: {}\n", printable(arguments.command[0]), std::strerror(end.start_error)));
   } else if (const std::vector<std::string> files = traces.finish(end); !files.empty()) {
-    report_on_run(files, recording);
+    report_on_run(files, recording, end);
   } else {
     const NoTraceReason reason = explain_no_trace(arguments.command, end);
     tell_user(fmt::format("cudatrace: nothing was recorded: {}.\n  {}\n", printable(reason.why), reason.instead));

@@ -39,7 +39,7 @@ Peer Peer::of(const Trace& trace) {
           .command = {process.arguments.begin(), process.arguments.end()},
           .ancestors = process.ancestors.all(),
           .last_time = trace.last_time,
-          .running = trace.status.end == format::End::unknown && still_runs(process),
+          .running = seen_running(trace).has_value(),
           .holdings = largest_holdings(trace)};
 }
 

@@ -17,8 +17,7 @@ std::string first_line_of(const std::string& path) {
   return line;
 }
 
-}  // namespace
-
+// Whether that very process is alive on this machine: the same boot, pid and start.
 bool still_runs(const ProcessRecord& process) {
   static const std::string boot = first_line_of("/proc/sys/kernel/random/boot_id");
   if (boot.empty() || trimmed(process.boot) != boot) return false;
@@ -31,6 +30,14 @@ bool still_runs(const ProcessRecord& process) {
   return fields.size() > kStartTicks && fields[0] != "Z" && fields[kStartTicks] == std::to_string(process.start_ticks);
 }
 
-Time monotonic_now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+}  // namespace
+
+std::optional<Time> seen_running(const Trace& trace) {
+  if (trace.status.end != format::End::unknown) return std::nullopt;
+  const auto fact = std::ranges::find(trace.host_facts, kStillRunningFact, &HostFact::name);
+  if (fact != trace.host_facts.end()) return fact->time;
+  if (!still_runs(trace.process)) return std::nullopt;
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 }  // namespace cudatrace

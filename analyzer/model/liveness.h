@@ -1,13 +1,15 @@
 #pragma once
 
-#include "analyzer/trace/entries.h"
+#include <optional>
+
+#include "analyzer/trace/trace.h"
 
 namespace cudatrace {
 
-// Whether that very process is alive on this machine: the same boot, pid and start.
-bool still_runs(const ProcessRecord& process);
+// The host fact by which a bundle says that the process was alive when it was made.
+inline constexpr std::string_view kStillRunningFact = "still_running";
 
-// On the clock of a process that still runs.
-Time monotonic_now();
+// When the process was known to be alive, on its own clock: now, or when it was bundled. Nothing once it has ended.
+std::optional<Time> seen_running(const Trace& trace);
 
 }  // namespace cudatrace

@@ -17,6 +17,12 @@ Report diagnose(const std::vector<TraceInput>& inputs, Symbolizer& symbolizer,
   const LoadedJob loaded = load_job(inputs);
   JobReport parts;
   for (const std::string& reason : loaded.unreadable) parts.add_blind_spot(fmt::format("Skipped: {}.", reason));
+  std::set<const Manifest*> bundles;
+  for (const TraceInput& input : inputs) {
+    if (!input.bundle || !bundles.insert(input.bundle.get()).second) continue;
+    for (const std::string& note : input.bundle->notes) parts.add_blind_spot(note);
+    parts.add_omitted_ranks(input.bundle->omitted_ranks);
+  }
   for (const Peer& peer : loaded.job.peers) {
     const std::shared_ptr<const Trace> trace = peer.load();
     parts.add(Process(*trace, symbolizer, loaded.job, peer));

@@ -1,6 +1,7 @@
 #include "analyzer/trace/inputs.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstddef>
@@ -8,8 +9,10 @@
 #include <set>
 #include <system_error>
 
+#include "analyzer/support/archive.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
+#include "analyzer/trace/archives.h"
 #include "analyzer/trace/walk.h"
 
 namespace cudatrace {
@@ -64,19 +67,59 @@ void drop_reused_segments(TraceFile& file, std::string& bytes) {
   }
 }
 
-TraceInput trace_on_disk(const std::string& path) {
-  return {.name = path, .read = [path] { return read_trace_file(path); }};
+using FileIdentity = std::pair<dev_t, ino_t>;
+
+FileIdentity identity_of_file(const std::string& path) {
+  const struct stat status = status_of(path);
+  return {status.st_dev, status.st_ino};
 }
 
-// A file with the extension counts even when it is empty or unreadable, so that the report can say so.
-bool is_meant_as_trace(const std::string& path) {
-  return path.ends_with(format::kExtension) || has_trace_magic(TraceFile(path).read(0, format::kMagic.size()));
+std::string head_of_file(const std::string& path) {
+  constexpr uint64_t kHeadSize = 512;
+  return TraceFile(path).read(0, kHeadSize);
+}
+
+// A bundle may have been unzipped.
+std::shared_ptr<const Manifest> manifest_beside(const std::string& path) {
+  const std::string name = std::string(folder_of(path)).append(kManifestName);
+  struct stat status {};
+  if (stat(name.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || access(name.c_str(), R_OK) != 0) return nullptr;
+  std::optional<Manifest> manifest = read_manifest(File(name).bytes(), name);
+  return manifest ? std::make_shared<const Manifest>(std::move(*manifest)) : nullptr;
+}
+
+TraceInput trace_on_disk(const std::string& path, const std::shared_ptr<const Manifest>& manifest) {
+  TraceInput input{.name = path, .read = [path] { return read_trace_file(path); }, .file = path};
+  if (manifest) set_bundle(input, manifest);
+  return input;
+}
+
+// The bundles that are passed over still lend their symbols.
+void keep_outermost(std::vector<TraceInput>& inputs) {
+  const int outermost = std::ranges::min_element(inputs, {}, &TraceInput::nesting)->nesting;
+  const auto lent = std::make_shared<std::vector<ResolvedBinary>>();
+  std::set<const Manifest*> lenders;
+  for (TraceInput& input : inputs) {
+    if (input.nesting != outermost && input.bundle && lenders.insert(input.bundle.get()).second) {
+      lent->insert(lent->end(), input.symbols->begin(), input.symbols->end());
+    }
+    if (!input.symbols) input.symbols = lent;
+  }
+  std::erase_if(inputs, [&](const TraceInput& input) { return input.nesting != outermost; });
 }
 
 std::vector<TraceInput> traces_in_folder(const std::string& folder) {
-  std::vector<TraceInput> inputs;
-  for (const std::string& path : files_under(folder)) {
-    if (is_meant_as_trace(path)) inputs.push_back(trace_on_disk(path));
+  FolderContents contents = list_traces_at(folder);
+  std::vector<TraceInput> inputs = std::move(contents.traces);
+  if (!inputs.empty()) return inputs;
+  for (const std::string& archive : contents.archives) {
+    try {
+      std::ranges::move(traces_in_file(archive), std::back_inserter(inputs));
+    } catch (const InputError& error) {
+      inputs.push_back(unreadable_trace(archive, error));
+      inputs.back().file = archive;
+      inputs.back().nesting = ArchiveLimits().nesting;
+    }
   }
   if (inputs.empty()) {
     throw InputError("{} holds no trace; expected a {} file for each process that used CUDA", folder,
@@ -86,21 +129,65 @@ std::vector<TraceInput> traces_in_folder(const std::string& folder) {
 }
 
 std::vector<TraceInput> traces_at(const std::string& path) {
-  const mode_t mode = status_of(path).st_mode;
-  if (S_ISDIR(mode)) return traces_in_folder(path);
-  TraceInput input = S_ISREG(mode) ? trace_on_disk(path)
-                                   : trace_in_memory(path, std::string(File(path, File::Accept::pipes_too).bytes()));
-  input.named = true;
-  return {input};
+  std::vector<TraceInput> inputs = is_folder(path) ? traces_in_folder(path) : traces_in_file(path);
+  keep_outermost(inputs);
+  // Whoever made a bundle has already chosen its runs.
+  const bool is_one_bundle = std::ranges::all_of(inputs, [&](const TraceInput& input) {
+    return input.bundle && input.bundle == inputs.front().bundle && input.nesting != 0;
+  });
+  for (TraceInput& input : inputs) input.named = input.named || is_one_bundle;
+  return inputs;
 }
 
 }  // namespace
 
-bool is_same_file(const std::string& first, const std::string& second) {
-  struct stat one {};
-  struct stat other {};
-  return stat(first.c_str(), &one) == 0 && stat(second.c_str(), &other) == 0 && one.st_dev == other.st_dev &&
-         one.st_ino == other.st_ino;
+// A file with the extension counts even when it is empty or unreadable, so that the report can say so.
+FolderContents list_traces_at(const std::string& path) {
+  const mode_t mode = status_of(path).st_mode;
+  if (!S_ISDIR(mode) && (!S_ISREG(mode) || !has_trace_magic(head_of_file(path)))) return {.archives = {path}};
+  FolderContents contents;
+  std::map<std::string, std::shared_ptr<const Manifest>> manifests;
+  for (const std::string& file : S_ISDIR(mode) ? files_under(path) : std::vector{path}) {
+    const std::string head = head_of_file(file);
+    if (!has_trace_magic(head) && is_macos_clutter(file)) continue;
+    if (!has_trace_magic(head) && (looks_like_archive(head) || file.ends_with(".zip"))) {
+      contents.archives.push_back(file);
+    } else if (has_trace_magic(head) || file.ends_with(format::kExtension)) {
+      try {
+        const std::string parent(folder_of(file));
+        if (!manifests.contains(parent)) manifests.emplace(parent, manifest_beside(file));
+        contents.traces.push_back(trace_on_disk(file, manifests[parent]));
+      } catch (const InputError& error) {
+        contents.traces.emplace_back(unreadable_trace(file, error)).file = file;
+      }
+    }
+  }
+  return contents;
+}
+
+std::vector<TraceInput> traces_in_file(const std::string& path) {
+  const auto is_archive = [](Bytes head) { return !has_trace_magic(head) && looks_like_archive(head); };
+  TraceInput input;
+  if (S_ISREG(status_of(path).st_mode) && !is_archive(head_of_file(path))) {
+    input = trace_on_disk(path, manifest_beside(path));
+  } else {
+    const File file(path, File::Accept::pipes_too);
+    if (is_archive(file.bytes())) return traces_in_archive(path, file.bytes());
+    input = trace_in_memory(path, std::string(file.bytes()));
+  }
+  input.named = true;
+  input.file = path;
+  return {input};
+}
+
+void refuse_to_overwrite(const std::vector<TraceInput>& inputs, const std::string& output) {
+  if (access(output.c_str(), F_OK) != 0) return;
+  const FileIdentity target = identity_of_file(output);
+  for (const TraceInput& input : inputs) {
+    if (identity_of_file(input.file) == target) {
+      throw InputError("-o {} would overwrite a trace; name another file", output);
+    }
+  }
 }
 
 std::string read_trace_file(const std::string& path) {
@@ -138,11 +225,11 @@ TraceInput trace_in_memory(std::string name, std::string bytes) {
 
 std::vector<TraceInput> find_traces(const std::vector<std::string>& arguments) {
   std::vector<TraceInput> inputs;
-  std::set<std::pair<dev_t, ino_t>> seen;
+  std::map<FileIdentity, const std::string*> first_named_by;
   for (const std::string& argument : arguments) {
     for (TraceInput& input : traces_at(argument)) {
-      const struct stat status = status_of(input.name);
-      if (seen.emplace(status.st_dev, status.st_ino).second) inputs.push_back(std::move(input));
+      const auto entry = first_named_by.try_emplace(identity_of_file(input.file), &argument).first;
+      if (entry->second == &argument) inputs.push_back(std::move(input));
     }
   }
   return inputs;

@@ -65,6 +65,10 @@ void JobReport::add_blind_spot(std::string text) {
   ++(known != blind_spots_.end() ? *known : blind_spots_.emplace_back(std::move(text), 0)).second;
 }
 
+void JobReport::add_omitted_ranks(const std::vector<int>& ranks) {
+  omitted_ranks_.insert(omitted_ranks_.end(), ranks.begin(), ranks.end());
+}
+
 // The families describe one process: the first to fail, or else the first.
 void JobReport::add_details(const Process& process, const Judgement& judgement) {
   uint64_t rank = ~uint64_t{0};
@@ -139,6 +143,9 @@ void JobReport::note_missing_ranks() {
     if (peer->record.rank < 0 || peer->record.rank >= peer->record.world_size) continue;
     ranks.insert(peer->record.rank);
     world_size = std::max<int64_t>(world_size, peer->record.world_size);
+  }
+  for (const int rank : omitted_ranks_) {
+    if (rank >= 0 && rank < world_size) ranks.insert(rank);
   }
   const int64_t missing = world_size - std::ssize(ranks);
   if (missing == 0) return;

@@ -11,6 +11,8 @@ class JobReport {
  public:
   void add(const Process& process);
   void add_blind_spot(std::string text);
+  // Ranks that were recorded, though their traces are not here.
+  void add_omitted_ranks(const std::vector<int>& ranks);
   Report finish() &&;
 
  private:
@@ -33,6 +35,7 @@ class JobReport {
   std::map<std::pair<Cause, std::string>, size_t> merged_index_;
   std::map<std::string, size_t> handled_index_;
   std::vector<std::pair<std::string, size_t>> blind_spots_;  // with the number of processes
+  std::vector<int> omitted_ranks_;
   uint64_t details_rank_ = 0;
   bool any_kernel_ran_ = false;
   bool any_cuda_started_ = false;

@@ -41,7 +41,7 @@ std::vector<OpenCall> open_calls(const Process& process) {
 }
 
 std::optional<Time> age_of(const Process& process, const OpenCall& call) {
-  const Time now = process.peer().running ? monotonic_now() : process.trace().status.end_time;
+  const Time now = seen_running(process.trace()).value_or(process.trace().status.end_time);
   return call.start != 0 && now >= call.start ? std::optional(now - call.start) : std::nullopt;
 }
 

@@ -1,0 +1,87 @@
+#include "analyzer/share/bundle.h"
+
+#include <fmt/core.h>
+
+#include <memory>
+
+#include "analyzer/cli/verb.h"
+#include "analyzer/rules/diagnose.h"
+#include "analyzer/support/file.h"
+#include "analyzer/support/terminal.h"
+#include "analyzer/support/text.h"
+
+namespace cudatrace {
+namespace {
+
+struct BundleArguments {
+  std::vector<std::string> traces;
+  std::vector<std::string> symbol_folders;
+  std::string output;
+  bool images = false;
+  bool no_redact = false;
+};
+
+std::string contents_of(const Bundle& bundle) {
+  constexpr size_t kMembersListed = 12;
+  std::string text;
+  for (const Bundle::Member& member :
+       std::span(bundle.members).first(std::min(bundle.members.size(), kMembersListed))) {
+    text += fmt::format("  {:>9}  {}\n", readable_size(member.size), member.name);
+  }
+  if (bundle.members.size() > kMembersListed) {
+    text += fmt::format("  {:>9}  and {}\n", "", counted(bundle.members.size() - kMembersListed, "more trace"));
+  }
+  text += bundle.manifest.redacted
+              ? "Removed: user and host names, home folders, GPU UUIDs, and the secrets recognised in arguments.\n"
+              : "Not redacted: it holds user and host names, paths, GPU UUIDs and whole command lines.\n";
+  text +=
+      bundle.manifest.images
+          ? "It holds the recorded device code, sources and kernel arguments.\n"
+          : "Of device code and sources it holds only headers, names and offending lines (--images adds the rest).\n";
+  for (const std::string& note : bundle.manifest.notes) text += printable(note) + "\n";
+  return text;
+}
+
+int run_bundle(const BundleArguments& arguments) {
+  Symbolizer symbolizer(arguments.symbol_folders);
+  const std::vector<TraceInput> inputs = find_traces(arguments.traces);
+  refuse_to_overwrite(inputs, arguments.output);
+  const Report report = [&] {
+    ProgressBar progress("Reading traces", inputs.size());
+    return diagnose(inputs, symbolizer, [&] { progress.advance(); });
+  }();
+  const Bundle bundle = make_bundle(
+      inputs, report, symbolizer,
+      {.images = arguments.images, .redact = !arguments.no_redact, .written_by = "cudatrace " CUDATRACE_VERSION});
+  const std::string path = arguments.output.empty() ? bundle.file_name : arguments.output;
+  if (arguments.output.empty()) refuse_to_overwrite(inputs, path);
+  write_file(path, bundle.zip);
+  fmt::print(path == "/dev/stdout" ? stderr : stdout, "{} ({}) holds:\n{}Nothing was uploaded.\n", printable(path),
+             readable_size(bundle.zip.size()), contents_of(bundle));
+  return kExitClean;
+}
+
+Verb bundle_verb() {
+  const auto arguments = std::make_shared<BundleArguments>();
+  return {
+      .name = "bundle",
+      .summary = "Pack a trace and its symbols into one redacted zip under 25 MB, to attach to a bug report",
+      .examples = {"cudatrace bundle cudatrace-out -o failure.zip",
+                   "cudatrace bundle cudatrace-out -o failure.zip --images"},
+      .options = {{.names = "TRACE",
+                   .help = "A trace folder, one file of it, or a bundle",
+                   .target = &arguments->traces,
+                   .required = true},
+                  {"-o,--output", "The zip to write (default: cudatrace-PROGRAM-PID.zip)", &arguments->output},
+                  {"--images", "Also pack device code, sources and the kernels' scalar arguments", &arguments->images},
+                  {"--symbols", "A folder with debug files or unstripped binaries, found by build ID",
+                   &arguments->symbol_folders},
+                  {"--no-redact", "Keep names, paths, GPU UUIDs and secrets", &arguments->no_redact}},
+      .run = [arguments] { return run_bundle(*arguments); },
+  };
+}
+
+const bool bundle_added = add_verb(bundle_verb);
+
+}  // namespace
+}  // namespace cudatrace

@@ -1,0 +1,69 @@
+// Removes what identifies a user or a machine. It learns the names from every trace first, since one process's text
+// may mention another's host.
+#pragma once
+
+#include <bitset>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "analyzer/trace/trace.h"
+
+namespace cudatrace {
+
+// How freely a match may be taken for a user's or a host's name.
+enum class TextKind {
+  path,        // also an argument: anywhere between letters, as in /tmp/torchinductor_alice
+  prose,       // a log or code: so inside its paths, and elsewhere only as a whole word
+  identifier,  // a kernel's or a function's name: only inside a path
+};
+
+class Redactor {
+ public:
+  // Knows the user who runs it.
+  Redactor();
+
+  void learn(const Trace& trace);
+
+  std::string text(std::string_view original, TextKind kind) const;
+  // For bytes in which offsets matter: what is removed becomes as many x's.
+  std::string same_length(Bytes original, TextKind kind) const;
+  std::string argument(std::string_view previous, std::string_view word) const;
+  std::string host(std::string_view name) const;
+  // For a run's or a boot's ID, of which only equality matters.
+  static std::string identity(std::string_view original);
+
+ private:
+  enum class Reach { home, component, paths, anywhere, secret };
+  struct Literal {
+    Reach reach = Reach::anywhere;
+    std::string replacement;
+  };
+  struct Match {
+    size_t size = 0;
+    std::string replacement;
+    bool keeps_length = false;
+  };
+
+  void add(std::string_view original, Reach reach, std::string replacement);
+  void learn_name(std::string_view name, const std::string& replacement);
+  void learn_home(std::string_view home);
+  void learn_host(std::string_view name);
+  void learn_uuid(std::string_view uuid);
+  void learn_arguments(const std::vector<std::string_view>& words);
+
+  bool applies(Reach reach, std::string_view text, size_t at, size_t size, TextKind kind) const;
+  std::optional<Match> literal_at(std::string_view text, size_t at, TextKind kind) const;
+  std::optional<Match> uuid_at(std::string_view text, size_t at) const;
+  std::string rewrite(std::string_view text, TextKind kind, bool keep_length) const;
+
+  uint64_t salt_;
+  std::map<std::string, Literal, std::less<>> literals_;
+  std::set<size_t, std::greater<>> lengths_;  // of literals_, so that the longest match wins
+  std::bitset<256> first_bytes_;
+  std::map<std::string, std::string> uuids_;        // without "GPU-"
+  std::set<std::string, std::less<>> identifiers_;  // the kernels' names, and what the program looked up by name
+};
+
+}  // namespace cudatrace
