@@ -69,6 +69,7 @@ enum class Cause {
   copy_past_pinned_range,
   copy_direction,
   copy_pitch,
+  copy_null_pointer,
   copy_needs_pinned_memory,
   device_lacks_feature,
   use_after_free,

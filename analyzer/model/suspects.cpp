@@ -1,0 +1,222 @@
+#include "analyzer/model/suspects.h"
+
+#include <map>
+#include <ranges>
+#include <set>
+#include <unordered_set>
+
+#include "analyzer/model/launch.h"
+#include "analyzer/support/text.h"
+#include "analyzer/symbols/names.h"
+
+namespace cudatrace {
+namespace {
+
+using Flaw = PointerArgument::Flaw;
+using State = Pointee::State;
+
+// Of the launches with arguments not met before, the latest: a fault stops the launches after it within moments.
+constexpr size_t kMaxLaunchesChecked = 1024;
+// A large struct has unused members and padding, in which old addresses linger.
+constexpr uint64_t kLargestTrustedStruct = 256;
+constexpr size_t kFinishedLaunchesKept = 16;
+
+Flaw flaw_of(const PointerArgument* pointer) { return pointer != nullptr ? pointer->flaw : Flaw::none; }
+
+bool has_called(const Process& process, std::initializer_list<std::string_view> parts) {
+  return process.count_calls([&](const Function& function) {
+    return std::ranges::any_of(parts, [&](std::string_view part) { return contains(function.name, part); });
+  }) != 0;
+}
+
+class ArgumentChecker {
+ public:
+  ArgumentChecker(const Failure& fault, const PendingWork& work)
+      : fault_(&fault),
+        process_(fault.process),
+        pointees_(fault),
+        captures_(process_->objects().of_kind(ObjectKind::capture)),
+        graphs_were_updated_(has_called(*process_, {"NodeSetParams", "GraphExecUpdate"})),
+        has_peers_(has_called(*process_, {"EnablePeerAccess"})) {
+    find_finished(work);
+  }
+
+  bool has_finished(Id kernel) const { return finished_.contains(kernel); }
+
+  std::vector<PointerArgument> check(const Suspect& suspect) {
+    const std::optional<Launch> launch = launch_of(*process_, *suspect.shown.launch);
+    if (!launch || launch->kernel == nullptr || (suspect.shown.graph_launch != nullptr && graphs_were_updated_))
+      return {};
+    const std::vector<KernelArgument> arguments = launch->arguments();
+    const std::vector<KernelParameter>& types = types_of(*launch->kernel);
+    std::vector<PointerArgument> found;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const KernelParameter type = types.size() == arguments.size() ? types[i] : KernelParameter();
+      for (size_t at = 0; at + sizeof(uint64_t) <= arguments[i].bytes.size(); at += sizeof(uint64_t)) {
+        PointerArgument pointer{i, at, arguments[i].size, type.type, type.pointer, type.alignment};
+        pointer.pointee = pointee_of(read_at<uint64_t>(arguments[i].bytes, at), suspect.time());
+        if (!may_be_pointer(pointer)) continue;
+        pointer.flaw = judge(pointer, suspect);
+        if (pointer.flaw != Flaw::none && did_no_harm(pointer, launch->kernel->id)) pointer.flaw = Flaw::none;
+        found.push_back(std::move(pointer));
+      }
+    }
+    return found;
+  }
+
+ private:
+  void find_finished(const PendingWork& work) {
+    std::unordered_set<const Call*> pending;
+    for (const PendingKernel& kernel : work.kernels) pending.insert(kernel.launch);
+    for (const Call& call : process_->calls_between(0, fault_->time()) | std::views::reverse) {
+      const bool ran = call.is_driver() && !call.failed() && !call.has(Call::kCaptured);
+      if (!ran || process_->kind_of(call) != CallKind::launch || pending.contains(&call)) continue;
+      if (auto& launches = finished_[call.kernel]; launches.size() < kFinishedLaunchesKept) launches.push_back(&call);
+    }
+  }
+
+  const std::vector<KernelParameter>& types_of(const Kernel& kernel) {
+    const auto [entry, fresh] = types_.try_emplace(kernel.id);
+    if (fresh) entry->second = kernel_parameters(kernel.name).value_or(std::vector<KernelParameter>());
+    return entry->second;
+  }
+
+  // The end of a range is as good a pointer as its start, whatever lies after it.
+  Pointee pointee_of(uint64_t address, Time time) const {
+    const Pointee pointee = pointees_.at(address, time);
+    if (pointee.is(State::live) || pointee.is(State::null)) return pointee;
+    Pointee before = pointees_.at(address - 1, time);
+    before.address = address;
+    const bool starts_freed_memory = pointee.is(State::freed) && pointee.offset() == 0;
+    if (!before.is(State::live)) return pointee;
+    if (!starts_freed_memory) return before;
+    Pointee ambiguous = pointee;
+    ambiguous.certain = false;
+    return ambiguous;
+  }
+
+  // Any other word counts only if it lies in memory that the trace knows. A whole argument of no known type may also
+  // be a null or a host pointer.
+  static bool may_be_pointer(const PointerArgument& pointer) {
+    const Pointee& pointee = pointer.pointee;
+    if (pointer.declared || pointee.object != nullptr) return true;
+    return pointer.type.empty() && pointer.size == sizeof(uint64_t) &&
+           (pointee.address == 0 || pointee.is(State::host));
+  }
+
+  // What a captured allocation returns is an address that the graph fills at each launch.
+  bool belongs_to_graph(const Object& object) const {
+    return object.kind == ObjectKind::pool_memory && std::ranges::any_of(captures_, [&](const Object* capture) {
+             return is_alive(*capture, object.created.time);
+           });
+  }
+
+  Flaw judge_live(const PointerArgument& pointer, const Device* device) const {
+    const Object* object = pointer.pointee.object;
+    if (pointer.alignment != 0 && pointer.pointee.address % pointer.alignment != 0) return Flaw::misaligned;
+    if (object == nullptr) return Flaw::none;
+    // Unlike a free, cuMemUnmap does not wait for the kernels that use the memory.
+    if (object->kind == ObjectKind::mapping && !is_alive(*object, fault_->time())) return Flaw::unmapped;
+    const bool elsewhere = device != nullptr && object->device >= 0 && object->device != device->ordinal;
+    return object->kind == ObjectKind::device_memory && elsewhere && !has_peers_ ? Flaw::other_gpu : Flaw::none;
+  }
+
+  Flaw judge(const PointerArgument& pointer, const Suspect& suspect) const {
+    if (pointer.size > kLargestTrustedStruct) return Flaw::none;
+    const Object* context =
+        process_->objects().latest(ObjectKind::context, suspect.shown.launch->context, suspect.time());
+    const Device* device = context != nullptr ? process_->device(context->device) : nullptr;
+    const bool reads_host = device != nullptr && attribute(*device, DeviceAttribute::pageable_memory_access) > 0U;
+    const Pointee& pointee = pointer.pointee;
+    switch (pointee.state) {
+      case State::null:
+        return Flaw::null;
+      case State::live:
+        return judge_live(pointer, device);
+      case State::freed:
+        if (pointee.object->kind == ObjectKind::registered_memory && reads_host) return Flaw::none;
+        return belongs_to_graph(*pointee.object) ? Flaw::none : Flaw::freed;
+      case State::reserved:
+        return Flaw::unmapped;
+      case State::host:
+        return reads_host ? Flaw::none : Flaw::host;
+      case State::nothing:
+        return pointee.certain ? Flaw::wild : Flaw::none;
+      case State::unknown:
+        break;
+    }
+    return Flaw::none;
+  }
+
+  // The kernel has run to its end with this very value, already as bad, so the argument is an optional one.
+  bool did_no_harm(const PointerArgument& pointer, Id kernel) const {
+    const auto* launches = find_id(finished_, kernel);
+    const Object* object = pointer.pointee.object;
+    const Time bad_since = object != nullptr && pointer.flaw >= Flaw::unmapped ? object->ended.time : 0;
+    return launches != nullptr && std::ranges::any_of(*launches, [&](const Call* call) {
+             const std::optional<Launch> launch = launch_of(*process_, *call);
+             const auto arguments = launch ? launch->arguments() : std::vector<KernelArgument>();
+             if (call->start < bad_since || pointer.index >= arguments.size()) return false;
+             const Bytes bytes = arguments[pointer.index].bytes;
+             return holds(bytes, pointer.offset, sizeof(uint64_t)) &&
+                    read_at<uint64_t>(bytes, pointer.offset) == pointer.pointee.address;
+           });
+  }
+
+  const Failure* fault_;
+  const Process* process_;
+  Pointees pointees_;
+  std::vector<const Object*> captures_;
+  bool graphs_were_updated_;  // so the recorded arguments of their kernels may be old ones
+  bool has_peers_;
+  std::unordered_map<Id, std::vector<const Call*>> finished_;
+  std::unordered_map<Id, std::vector<KernelParameter>> types_;
+};
+
+// Another thread may launch the guilty kernel while this one waits.
+Time when_noticed(const Failure& fault) {
+  const format::Wait* wait = fault.first_evidence(fault.process->trace().waits);
+  return std::max(wait != nullptr ? wait->end : fault.call->finish(), fault.time() + 1);
+}
+
+}  // namespace
+
+const PointerArgument* Suspect::worst_pointer() const {
+  const auto worst = std::ranges::max_element(
+      pointers, {}, [](const PointerArgument& pointer) { return std::pair(pointer.flaw, pointer.declared); });
+  return worst != pointers.end() && worst->flaw != Flaw::none ? &*worst : nullptr;
+}
+
+size_t Lineup::kernel_count() const {
+  std::set<std::pair<std::string_view, const Call*>> kernels;
+  for (const Suspect& suspect : suspects) {
+    const std::string_view name = suspect.kernel != nullptr ? suspect.kernel->name : "";
+    kernels.emplace(name, name.empty() ? suspect.shown.launch : nullptr);
+  }
+  return kernels.size();
+}
+
+Lineup lineup_for(const Failure& fault) {
+  const Process& process = *fault.process;
+  Lineup lineup{.work = pending_work(process, when_noticed(fault), fault.context())};
+  ArgumentChecker checker(fault, lineup.work);
+  std::map<std::pair<Id, Id>, Suspect> by_site;
+  std::set<std::tuple<Id, Id, Bytes>> checked;
+  for (const PendingKernel& pending : lineup.work.kernels | std::views::reverse) {
+    const Call& call = *pending.launch;
+    Suspect next{pending, find_id(process.trace().kernels, call.kernel), 0, checker.has_finished(call.kernel)};
+    const bool is_new = checked.size() < kMaxLaunchesChecked &&
+                        checked.emplace(call.kernel, call.stack, call.items.text(ItemType::kernel_arguments)).second;
+    if (is_new) next.pointers = checker.check(next);
+    Suspect& suspect = by_site.try_emplace({call.kernel, call.stack}, next).first->second;
+    next.launches = ++suspect.launches;
+    const Flaw flaw = flaw_of(next.worst_pointer());
+    if (flaw != Flaw::none && flaw >= flaw_of(suspect.worst_pointer())) suspect = std::move(next);
+  }
+  for (auto& [site, suspect] : by_site) lineup.suspects.push_back(std::move(suspect));
+  std::ranges::sort(lineup.suspects, {},
+                    [](const Suspect& suspect) { return std::pair(suspect.time(), suspect.shown.launch->start); });
+  return lineup;
+}
+
+}  // namespace cudatrace

@@ -1,0 +1,52 @@
+// The kernels that may have caused a fault, with their arguments checked against the allocations.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analyzer/model/pending.h"
+#include "analyzer/model/pointee.h"
+
+namespace cudatrace {
+
+// Eight bytes of a kernel's arguments that are, or may be, a pointer.
+struct PointerArgument {
+  enum class Flaw : uint8_t { none, null, misaligned, other_gpu, host, wild, unmapped, freed };  // the gravest last
+
+  size_t index = 0;
+  size_t offset = 0;      // within a struct
+  uint64_t size = 0;      // of the whole argument
+  std::string type;       // empty when the kernel's name does not give it
+  bool declared = false;  // its type says that it is a pointer
+  uint32_t alignment = 0;
+  Pointee pointee;
+  Flaw flaw = Flaw::none;
+};
+
+// The launches in flight of one kernel from one stack.
+struct Suspect {
+  PendingKernel shown;  // the first with the gravest flaw, otherwise the last
+  const Kernel* kernel = nullptr;
+  uint64_t launches = 0;
+  bool finished_before = false;  // this kernel has also run to its end
+  std::vector<PointerArgument> pointers;
+
+  // When it was sent to the GPU.
+  Time time() const { return (shown.graph_launch != nullptr ? shown.graph_launch : shown.launch)->start; }
+  // Null when no pointer has a flaw.
+  const PointerArgument* worst_pointer() const;
+};
+
+struct Lineup {
+  std::vector<Suspect> suspects;  // oldest first
+  PendingWork work;
+
+  // How many different kernels the suspects are.
+  size_t kernel_count() const;
+  // No other kernel can have been on the GPU.
+  bool is_one_kernel() const { return kernel_count() == 1 && work.complete && work.opaque_graphs.empty(); }
+};
+
+Lineup lineup_for(const Failure& fault);
+
+}  // namespace cudatrace

@@ -1,0 +1,50 @@
+// Allocations that failed, and whose pointers the program then used.
+#include <ranges>
+
+#include "analyzer/model/pointee.h"
+#include "analyzer/rules/memory/memory_rules.h"
+#include "analyzer/rules/phrases.h"
+#include "analyzer/symbols/roles.h"
+
+namespace cudatrace {
+
+std::vector<const Failure*> unanswered_allocations(const Failure& failure, Time time) {
+  constexpr size_t kMostExamined = 64;
+  const Process& process = *failure.process;
+  std::unordered_map<Id, Time> last_success;
+  for (const Object& object : process.trace().objects) {
+    Time& last = last_success[object.created.stack];
+    if (object.created.time < time && object.kind != ObjectKind::context) last = std::max(last, object.created.time);
+  }
+  std::vector<const Failure*> found;
+  size_t examined = 0;
+  for (const Failure& earlier : failures_before(failure) | std::views::reverse) {
+    if (earlier.time() >= time || earlier.absorbed || process.kind_of(*earlier.call) != CallKind::allocate) continue;
+    if (++examined > kMostExamined) break;
+    const Id stack = earlier.stack();
+    const bool gives_pointer = std::ranges::any_of(earlier.call->info->columns, [](const Column& column) {
+      return column.is_output && column.form == Function::kPointer;
+    });
+    const bool retried = stack != 0 && last_success[stack] > earlier.time();
+    const bool is_checked =
+        !library_entry(process.stacks().whole(stack)).empty() || !pool_owner(process, stack).empty();
+    if (gives_pointer && !retried && !is_checked) found.push_back(&earlier);
+  }
+  return found;
+}
+
+void blame_allocations(Diagnosis& found, const std::vector<const Failure*>& allocations) {
+  const Failure& allocation = *allocations.front();
+  found.subject = "unchecked allocation";
+  found.claims = allocations;
+  found.because("Earlier, this allocation failed and the program went on: {}", call_label(allocation)).stack =
+      allocation.process->stack(allocation.stack());
+  if (const auto request = request_of(allocation)) found.fact("requested_bytes", request->bytes);
+  found.fix(Audience::author, "check the result of that {}, and stop or fall back when it fails", allocation.name());
+  if (const std::optional<Diagnosis> reason = out_of_memory(allocation)) {
+    found.because("Why it failed: {}.", reason->summary);
+    found.fixes.insert(found.fixes.begin(), reason->fixes.front());
+  }
+}
+
+}  // namespace cudatrace
