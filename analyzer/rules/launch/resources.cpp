@@ -89,6 +89,21 @@ std::optional<uint64_t> dynamic_shared_allowed(const RefusedLaunch& refused) {
   return excess(*usual, refused.needs.static_shared_bytes.value_or(0));
 }
 
+std::optional<Diagnosis> above_opt_in(const RefusedLaunch& refused, uint64_t fixed, uint64_t dynamic) {
+  const std::optional<uint64_t> allowed = dynamic_shared_allowed(refused);
+  if (!allowed || dynamic <= *allowed) return std::nullopt;
+  Diagnosis found(Cause::launch_shared_memory_opt_in,
+                  refused.needs.max_dynamic_shared_bytes ? Confidence::proven : Confidence::likely,
+                  "{} asks for {}, and may have only {} unless it opts in to more", refused.name,
+                  shared_sum(fixed, dynamic), capped_sum(fixed, *allowed));
+  found.fact("shared_bytes", capped_sum(fixed, dynamic)).fact("limit", capped_sum(fixed, *allowed));
+  found.fix(Audience::author,
+            "before the launch, on each GPU, call cudaFuncSetAttribute(kernel, "
+            "cudaFuncAttributeMaxDynamicSharedMemorySize, {})",
+            dynamic);
+  return found;
+}
+
 // Empty when nothing is wrong with the way in which they were passed.
 std::string argument_fault(const RefusedLaunch& refused) {
   const Call& call = *refused.launch.call;
@@ -144,22 +159,9 @@ std::optional<Diagnosis> too_many_registers(const RefusedLaunch& refused) {
 
 std::optional<Diagnosis> shared_memory(const RefusedLaunch& refused) {
   const uint64_t fixed = refused.needs.static_shared_bytes.value_or(0);
-  const uint64_t dynamic = refused.launch.shared_bytes;
-  std::optional<Diagnosis> found = above_device(refused.failure, fixed, dynamic);
-  if (!found) {
-    const std::optional<uint64_t> allowed = dynamic_shared_allowed(refused);
-    if (!allowed || dynamic <= *allowed) return std::nullopt;
-    found.emplace(Cause::launch_shared_memory_opt_in,
-                  refused.needs.max_dynamic_shared_bytes ? Confidence::proven : Confidence::likely,
-                  "{} asks for {}, and may have only {} unless it opts in to more", refused.name,
-                  shared_sum(fixed, dynamic), capped_sum(fixed, *allowed));
-    found->fact("shared_bytes", capped_sum(fixed, dynamic)).fact("limit", capped_sum(fixed, *allowed));
-    found->fix(Audience::author,
-               "before the launch, on each GPU, call cudaFuncSetAttribute(kernel, "
-               "cudaFuncAttributeMaxDynamicSharedMemorySize, {})",
-               dynamic);
-  }
-  claim_refused_opt_in(*found, refused.failure);
+  std::optional<Diagnosis> found = above_device(refused.failure, fixed, refused.launch.shared_bytes);
+  if (!found) found = above_opt_in(refused, fixed, refused.launch.shared_bytes);
+  if (found) claim_refused_opt_in(*found, refused.failure);
   return found;
 }
 
