@@ -156,7 +156,7 @@ std::vector<Failure> collect_failures(const Process& process, std::deque<Call>& 
   add_log_lines(process, failures, made_up);
   add_waits(process, failures);
   add_silent_start(process, failures, made_up);
-  std::ranges::stable_sort(failures, {}, &Failure::time);
+  if (!std::ranges::is_sorted(failures, {}, &Failure::time)) std::ranges::stable_sort(failures, {}, &Failure::time);
   return failures;
 }
 
@@ -201,8 +201,9 @@ const ImageRecord* Failure::image() const {
 
 std::vector<const Call*> Failure::inner_calls() const {
   std::vector<const Call*> inner;
-  if (runtime == nullptr) return inner;
-  for (const Call& candidate : process->calls_between(runtime->start, runtime->finish())) {
+  if (runtime == nullptr || source != Source::call) return inner;
+  for (const Call& candidate : std::span(runtime, std::to_address(process->trace().calls.end()))) {
+    if (candidate.start > runtime->finish()) break;
     if (candidate.parent == runtime) inner.push_back(&candidate);
   }
   return inner;

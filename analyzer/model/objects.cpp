@@ -9,6 +9,16 @@ namespace {
 auto handle_order(const Object* object) { return std::tuple(object->kind, object->handle, object->created.time); }
 Time creation_time(const Object* object) { return object->created.time; }
 
+// The keys are copied out first: following the pointers in each comparison takes several times as long.
+template <class Key>
+void sort_objects(std::vector<const Object*>& objects, Key key_of) {
+  std::vector<std::pair<decltype(key_of(nullptr)), const Object*>> keyed;
+  keyed.reserve(objects.size());
+  for (const Object* object : objects) keyed.emplace_back(key_of(object), object);
+  std::ranges::sort(keyed);
+  std::ranges::transform(keyed, objects.begin(), [](const auto& entry) { return entry.second; });
+}
+
 uint64_t last_address(const Object& object) {
   const uint64_t room = std::numeric_limits<uint64_t>::max() - object.handle;
   return object.handle + std::min(room, std::max<uint64_t>(object.size, 1) - 1);
@@ -27,8 +37,8 @@ Objects::Objects(const std::vector<Object>& objects) {
     by_handle_.push_back(&object);
     if (is_addressable(object.kind) || object.kind == ObjectKind::reservation) by_address_.push_back(&object);
   }
-  std::ranges::sort(by_handle_, {}, handle_order);
-  std::ranges::sort(by_address_, {}, &Object::handle);
+  sort_objects(by_handle_, handle_order);
+  sort_objects(by_address_, [](const Object* object) { return object->handle; });
   for (const Object* object : by_address_) {
     reach_.push_back(std::max(reach_.empty() ? 0 : reach_.back(), last_address(*object)));
   }
@@ -75,7 +85,7 @@ const Object* Objects::freed_memory_at(uint64_t address, Time time) const {
 std::vector<const Object*> Objects::of_kind(ObjectKind kind) const {
   const auto range = std::ranges::equal_range(by_handle_, kind, {}, &Object::kind);
   std::vector<const Object*> found(range.begin(), range.end());
-  std::ranges::sort(found, {}, creation_time);
+  sort_objects(found, creation_time);
   return found;
 }
 

@@ -53,20 +53,6 @@ struct stat status_of(const std::string& path) {
   return status;
 }
 
-// A segment that was reused during the copy holds parts of two turns.
-void drop_reused_segments(TraceFile& file, std::string& bytes) {
-  Damage ignored;
-  for (const Block& block : blocks_of(bytes, ignored)) {
-    if (block.header.ring == 0) continue;
-    const std::string now = file.read(block.offset, sizeof(format::BlockHeader));
-    if (now.size() < sizeof(format::BlockHeader)) continue;
-    const auto header = read_at<format::BlockHeader>(now, 0);
-    if (header.turn != block.header.turn || header.ring != block.header.ring || header.used < block.header.used) {
-      std::memset(bytes.data() + block.offset + offsetof(format::BlockHeader, used), 0, sizeof header.used);
-    }
-  }
-}
-
 using FileIdentity = std::pair<dev_t, ino_t>;
 
 FileIdentity identity_of_file(const std::string& path) {
@@ -190,6 +176,19 @@ void refuse_to_overwrite(const std::vector<TraceInput>& inputs, const std::strin
   }
 }
 
+void drop_reused_segments(std::string& bytes, const std::function<std::string(uint64_t offset)>& read_header_again) {
+  Damage ignored;
+  for (const Block& block : blocks_of(bytes, ignored)) {
+    if (block.header.ring == 0) continue;
+    const std::string now = read_header_again(block.offset);
+    if (now.size() < sizeof(format::BlockHeader)) continue;
+    const auto header = read_at<format::BlockHeader>(now, 0);
+    if (header.turn != block.header.turn || header.ring != block.header.ring || header.used < block.header.used) {
+      std::memset(bytes.data() + block.offset + offsetof(format::BlockHeader, used), 0, sizeof header.used);
+    }
+  }
+}
+
 std::string read_trace_file(const std::string& path) {
   TraceFile file(path);
   if (!file.is_open()) fail_to_open(path);
@@ -198,7 +197,7 @@ std::string read_trace_file(const std::string& path) {
   if (size > kMaxTraceSize) throw InputError("{} is over the limit of {} a trace", path, readable_size(kMaxTraceSize));
   std::string bytes = file.read(0, size);
   check_trace_header(bytes, path);
-  drop_reused_segments(file, bytes);
+  drop_reused_segments(bytes, [&](uint64_t offset) { return file.read(offset, sizeof(format::BlockHeader)); });
   return bytes;
 }
 

@@ -53,4 +53,7 @@ TraceInput trace_in_memory(std::string name, std::string bytes);
 // A copy that stays consistent although the process may still be writing.
 std::string read_trace_file(const std::string& path);
 
+// Empties each segment of the copy that its ring has reused since: it may hold parts of two turns.
+void drop_reused_segments(std::string& bytes, const std::function<std::string(uint64_t offset)>& read_header_again);
+
 }  // namespace cudatrace

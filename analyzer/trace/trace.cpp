@@ -113,7 +113,8 @@ void sort_by_time(Trace& trace) {
           trace.host_functions, trace.waits, trace.compilations);
   std::ranges::stable_sort(trace.driver_logs, {}, &DriverLog::time);
   std::ranges::stable_sort(trace.environments, {}, &Environment::time);
-  std::ranges::sort(trace.calls, [](const Call& a, const Call& b) {
+  // Calls come in long sorted runs, which suit a merge and defeat a quicksort.
+  std::ranges::stable_sort(trace.calls, [](const Call& a, const Call& b) {
     return a.start != b.start ? a.start < b.start : a.thread < b.thread;
   });
 }

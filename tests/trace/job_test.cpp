@@ -110,6 +110,18 @@ TEST(Job, AWorkerThatHandsItsErrorToItsParentIsJudgedByTheParentsEnd) {
   }
 }
 
+TEST(Job, ACompilersFailureIsJudgedByTheProgramThatRanIt) {
+  Story compiler = started_at(0, 3, "run");
+  compiler.process.flags = format::Process::kCompiler;
+  compiler.ancestors = {2, 1};
+  fail_after(compiler, 0);
+  EXPECT_TRUE(compiler.report().has_error());
+  EXPECT_TRUE(report_on({started_at(0, 1, "run").exit(1).input(), compiler.input()}).has_error());
+  const Report report = report_on({started_at(0, 1, "run").exit(0).input(), compiler.input()});
+  EXPECT_EQ(verdicts(report), "");
+  EXPECT_PRED2(contains, report.handled.at(0).reason, "ran the compiler carried on");
+}
+
 TEST(Job, ALiveProcessShowsItsWaitWithAnAge) {
   const test::Sandbox box(test::Variables{{"FAKE_INJECT", "cuCtxSynchronize=block"}});
   const test::Child child = box.start(test::Sandbox::traced(test::scenario("healthy", "compiles_ptx")));

@@ -124,6 +124,23 @@ TEST(Reader, NestsTheCallsOfAQueryThatWasStampedLate) {
   EXPECT_EQ(trace.calls.at(1).parent, trace.calls.data());
 }
 
+TEST(Inputs, DropsASegmentThatWasReusedDuringTheCopy) {
+  const auto ring_with = [](uint64_t second_turn) {
+    Story story;
+    story.function("cuCtxSynchronize");
+    for (const uint64_t turn : {uint64_t{0}, second_turn, uint64_t{2}}) {
+      story.writer.begin_block(1, turn);
+      story.call("cuCtxSynchronize");
+    }
+    return story.bytes();
+  };
+  std::string copy = ring_with(1);
+  drop_reused_segments(copy, [now = ring_with(3)](uint64_t offset) { return now.substr(offset); });
+  const Trace trace("t", copy);
+  EXPECT_EQ(trace.calls.size(), 2U);
+  EXPECT_EQ(trace.gaps.size(), 1U);
+}
+
 TEST(Inputs, FindsTracesUnderAnyNameOnceEach) {
   const test::Sandbox box;
   std::filesystem::create_directories(box.path("out/é and space"));

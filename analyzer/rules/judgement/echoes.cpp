@@ -17,7 +17,9 @@ bool needs_a_value(const Column& column) {
 class IncidentGrouper {
  public:
   IncidentGrouper(const Process& process, const Aftermath& aftermath)
-      : process_(&process), aftermath_(&aftermath), captures_(process.objects().of_kind(ObjectKind::capture)) {}
+      : process_(&process), aftermath_(&aftermath), captures_(process.objects().of_kind(ObjectKind::capture)) {
+    incidents_.reserve(process.failures().size());
+  }
 
   void see(const Failure& failure) {
     const IndexAndSpread source = source_of(failure);
