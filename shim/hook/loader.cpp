@@ -35,9 +35,30 @@ void notice_unloads() {
 
 bool is_driver_name(const char* path) { return starts_with(base_name(path), "libcuda.so"); }
 
+// For a preload that replaces a few driver functions and chains to the real ones. Its own are left alone, so the calls
+// are recorded here. 0 unless the answer is certain: the one other definition, in a global driver that comes later.
+uint64_t next_in_driver(const char* name, uint64_t caller) {
+  const LoadedElf asker = loaded_at(caller);
+  uint64_t real = 0;
+  int definitions = 0;
+  bool is_past_asker = false;
+  if (is_driver_library(asker) || !asker.find(name).is_function) return 0;
+  first_loaded([&](const LoadedElf& object) {
+    const bool is_asker = object.contains(caller);
+    is_past_asker = is_past_asker || is_asker;
+    if (is_asker || object.find(name).address == 0) return false;
+    ++definitions;
+    if (is_past_asker && is_driver_library(object)) real = object.find(name).address;
+    return false;
+  });
+  return definitions == 1 && real != 0 && loaded_at(address(libc().dlsym(RTLD_NEXT, "cuInit"))).contains(real) ? real
+                                                                                                               : 0;
+}
+
 // Lookups that depend on the caller are made as if from the shim, which shares the global scope with it. Where that
 // finds nothing, the caller's own libraries are searched.
 uint64_t look_up(void* handle, const char* name, uint64_t caller) {
+  if (handle == RTLD_NEXT) return next_in_driver(name, caller);
   uint64_t real = address(libc().next_dlsym(handle, name));
   if (real == 0 && handle == RTLD_DEFAULT) real = find_in_own_scope(loaded_at(caller), name, "").address;
   return real;
@@ -77,9 +98,9 @@ extern "C" Outcome cudatrace_dlsym(const Frame* frame) {
   const Outcome proceed{.jump_to = address(libc().next_dlsym)};
   void* handle = pointer<void>(frame->registers[0]);
   const char* name = pointer<const char>(frame->registers[1]);
-  // RTLD_NEXT is how one interposer reaches the next, and what sanitizers use before anything else works.
-  if (handle == RTLD_NEXT || name == nullptr) return proceed;
-  if (last_open.pending) notice_loads();
+  // Sanitizers and allocators ask with RTLD_NEXT before anything else works.
+  if (name == nullptr) return proceed;
+  if (last_open.pending && handle != RTLD_NEXT) notice_loads();
   if (wrappers_named(name).empty() || this_thread.busy) return proceed;
   const KeepErrno keep;
   const uint64_t real = look_up(handle, name, frame->return_address);

@@ -1,0 +1,15 @@
+add_library(fake_cupti SHARED fake_cupti.cpp)
+add_executable(static_runtime static_runtime.cpp)
+set_target_properties(fake_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION 13)
+set_target_properties(static_runtime PROPERTIES ENABLE_EXPORTS ON)
+foreach(target fake_cupti static_runtime)
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/cupti RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/cupti)
+  target_include_directories(${target} SYSTEM PRIVATE ${CUDATRACE_CUDA_INCLUDE})
+  target_link_libraries(${target} PRIVATE dl)
+endforeach()
+
+add_executable(cupti_test cupti_test.cpp)
+target_link_libraries(cupti_test PRIVATE test_support GTest::gtest_main)
+add_dependencies(cupti_test fake_cupti static_runtime fakes shim cudatrace)
+add_test(NAME cupti COMMAND cupti_test)

@@ -1,0 +1,59 @@
+#include <gtest/gtest.h>
+
+#include "tests/support/sandbox.h"
+
+namespace cudatrace::test {
+namespace {
+
+class Cupti : public testing::Test {
+ protected:
+  Outcome run(const std::string& version, const std::string& work) {
+    return box.trace({built("cupti/static_runtime"), version, work});
+  }
+
+  Sandbox box{{{"LD_LIBRARY_PATH", built("cupti")}}};
+};
+
+TEST_F(Cupti, ARefusalWithNoDriverCallIsDiagnosed) {
+  EXPECT_EQ(run("12060", "choose").status, 1);
+  EXPECT_TRUE(box.diagnose().finds("device-ordinal", "proven", {"cudaSetDevice", "5"}));
+}
+
+TEST_F(Cupti, ALaunchIsReadFromItsParameterStruct) {
+  run("12060", "launch");
+  const std::string calls = box.cudatrace({"dump", "--failures", "trace"}).out;
+  EXPECT_NE(calls.find(
+                "gridDimX=3, gridDimY=5, gridDimZ=7, blockDimX=16, blockDimY=32, blockDimZ=4, args=NULL, sharedMem=96"),
+            std::string::npos)
+      << calls;
+}
+
+TEST_F(Cupti, OnlyTheCallbacksThatTheRuntimeNeedsAreOn) {
+  EXPECT_EQ(run("12060", "list").out, "16 211 ");
+  EXPECT_EQ(run("13000", "list").out, "16 ");
+}
+
+TEST_F(Cupti, TheProgramsProfilerGetsItsOwnLibraryAndTheSubscription) {
+  const Outcome outcome = run("12060", "profile");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.out, built("cupti/libcupti.so.13") + "\n");
+  EXPECT_TRUE(box.diagnose().states({"profiler"}));
+}
+
+TEST_F(Cupti, ItStaysOffUnderAToolOrWhenToldTo) {
+  box.variables["CUDATRACE_CUPTI"] = "0";
+  EXPECT_EQ(run("12060", "list").out, "");
+  box.variables["CUDATRACE_CUPTI"] = Sandbox::kUnset;
+  box.variables["CUDA_INJECTION64_PATH"] = "/opt/tool/libinjection.so";
+  EXPECT_EQ(run("12060", "list").out, "");
+}
+
+TEST_F(Cupti, WithoutItTheBlindSpotIsNamed) {
+  box.variables["CUDATRACE_CUPTI"] = "/nowhere/libcupti.so.13";
+  run("12060", "launch");
+  EXPECT_TRUE(box.diagnose().lacks("launch-block-too-large"));
+  EXPECT_TRUE(box.diagnose().states({"CUPTI"}));
+}
+
+}  // namespace
+}  // namespace cudatrace::test

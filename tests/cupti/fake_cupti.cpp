@@ -1,0 +1,36 @@
+#include <dlfcn.h>
+
+#include "tests/cupti/subscription.h"
+
+namespace {
+
+Subscription& subscription() { return *static_cast<Subscription*>(dlsym(RTLD_DEFAULT, "subscription")); }
+
+}  // namespace
+
+// Like the real one, it reaches for the driver before it subscribes.
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback, void* /*userdata*/) {
+  if (dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetExportTable") == nullptr) return CUPTI_ERROR_NOT_INITIALIZED;
+  if (subscription().callback != nullptr) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  subscription().callback = callback;
+  *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&subscription());
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle /*subscriber*/) {
+  subscription() = {};
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle /*subscriber*/, CUpti_CallbackDomain /*domain*/,
+                                CUpti_CallbackId cbid) {
+  subscription().enabled.at(cbid) = enable != 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain /*domain*/, uint32_t cbid, const char** name) {
+  if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaSetDevice_v3020) *name = "cudaSetDevice_v3020";
+  if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000) *name = "cudaLaunchKernel_v7000";
+  if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaMemset_v3020) *name = "cudaMemset_v3020";
+  return CUPTI_SUCCESS;
+}
