@@ -18,6 +18,9 @@ constexpr Time kLogLineSlack = 1'000'000;
 
 bool is_failure(const Call& call) { return call.failed() && call.result != result::kNotReady; }
 
+// Its results are numbered in their own way, and it needs none of the driver calls that it makes.
+bool is_compilation(const Call& call) { return call.info->api == Api::nvrtc || call.info->api == Api::nvjitlink; }
+
 // A runtime call may recover from a driver failure and then fail on another, so the last one with its own result wins.
 const Call* deciding_call(const Call& outer, const std::vector<const Call*>& failed) {
   const Call* deciding = nullptr;
@@ -51,7 +54,8 @@ void add_failed_calls(const Process& process, std::vector<Failure>& failures) {
       failure.absorbed = is_absorbed(trace, call);
     } else {
       failure.runtime = &call;
-      if (const auto* inside = find_id(failed_inside, &call)) failure.driver = deciding_call(call, *inside);
+      const auto* inside = is_compilation(call) ? nullptr : find_id(failed_inside, &call);
+      if (inside != nullptr) failure.driver = deciding_call(call, *inside);
     }
   }
 }
@@ -158,6 +162,10 @@ std::vector<Failure> collect_failures(const Process& process, std::deque<Call>& 
   add_silent_start(process, failures, made_up);
   if (!std::ranges::is_sorted(failures, {}, &Failure::time)) std::ranges::stable_sort(failures, {}, &Failure::time);
   return failures;
+}
+
+bool Failure::has_result(int code) const {
+  return !is_compilation(*call) && (result == code || (driver != nullptr && driver->result == code));
 }
 
 bool Failure::has_result(std::initializer_list<int> codes) const {

@@ -34,7 +34,7 @@ struct Failure {
   uint32_t thread() const { return call->thread; }
   // The call with the arguments that the driver saw, where it was asked.
   const Call& innermost() const { return driver != nullptr ? *driver : *call; }
-  bool has_result(int code) const { return result == code || (driver != nullptr && driver->result == code); }
+  bool has_result(int code) const;
   bool has_result(std::initializer_list<int> codes) const;
 
   // What the program asked for: "cudaMalloc" rather than "cuMemAlloc", from the stack under a static runtime.

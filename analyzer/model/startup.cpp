@@ -75,7 +75,12 @@ const Binary* loaded_libcuda(const Process& process) {
 const LibraryRequest* unmet_driver_request(const Process& process) {
   if (process.trace().driver || loaded_libcuda(process) != nullptr) return nullptr;
   const auto& requests = process.trace().library_requests;
-  const auto last = std::ranges::find_if(requests.rbegin(), requests.rend(), is_libcuda, &LibraryRequest::path);
+  const auto last = std::find_if(requests.rbegin(), requests.rend(), [&](const LibraryRequest& request) {
+    // The compilers look for the driver only to use its cache.
+    const Binary* caller = process.binary_at(request.caller);
+    const std::string_view name = caller != nullptr ? base_name(caller->path) : "";
+    return is_libcuda(request.path) && !name.starts_with("libnvrtc") && !name.starts_with("libnvJitLink");
+  });
   return last == requests.rend() ? nullptr : &*last;
 }
 

@@ -70,6 +70,8 @@ template <class Visit>
 void for_each_line(const Interpreter& interpreter, Visit visit) {
   const PythonLayout& layout = interpreter.layout;
   for_each_frame(interpreter, [&](const PythonFrame& frame) {
+    // From 3.13 a specialised call of a class goes through code of the interpreter's own, which has no source.
+    if (layout.minor >= 13 && field<int>(frame.code(), layout.first_line) == 0) return;
     const format::PythonCode* code = code_record(frame.identity(), [&](Items& items) {
       add_utf8(items, ItemType::path, read_string(layout, field<uint64_t>(frame.code(), layout.file_name)));
       add_utf8(items, ItemType::name, read_string(layout, field<uint64_t>(frame.code(), layout.name)));

@@ -36,11 +36,12 @@ inline constexpr std::array<PythonLayout, 6> kPythonLayouts = {{
 // Null for another version, a pre-release, or a debug or free-threaded build, whose objects have other headers.
 inline const PythonLayout* python_layout(std::string_view number, const LoadedElf& library) {
   if (!number.starts_with("3.") || number.find_first_not_of("0123456789.+") != std::string_view::npos) return nullptr;
-  for (const char* sign : {"_Py_NegativeRefcount", "_Py_ForgetReference", "_Py_DecRefShared"}) {
-    if (library.find(sign).address != 0) return nullptr;
-  }
-  const auto* found =
-      std::ranges::find(kPythonLayouts, static_cast<int>(number_in(after(number, "."))), &PythonLayout::minor);
+  const auto minor = static_cast<int>(number_in(after(number, ".")));
+  const auto exports = [&](const char* name) { return library.find(name).address != 0; };
+  // From 3.13 a build that traces references has ordinary objects, and from 3.14 every build has that function.
+  const bool traces_references = minor < 13 && exports("_Py_ForgetReference");
+  if (exports("_Py_NegativeRefcount") || exports("_Py_DecRefShared") || traces_references) return nullptr;
+  const auto* found = std::ranges::find(kPythonLayouts, minor, &PythonLayout::minor);
   return found != kPythonLayouts.end() ? found : nullptr;
 }
 
@@ -100,20 +101,25 @@ class PythonFrame {
       const PythonString text = read_string(layout_, field<uint64_t>(object, member));
       hash = mix(hash, mark(text.data, text.length * text.width));
     }
+    // A line table can be long, and this runs at every launch, so only its ends are read.
+    constexpr uint64_t kEnd = 32;
     const auto lines = field<uint64_t>(object, layout_.line_table);
-    return mix(hash, mark(lines + kBytesData, field<uint64_t>(lines, kLengthField)));
+    const auto length = field<uint64_t>(lines, kLengthField);
+    if (length <= 2 * kEnd) return mix(hash, mark(lines + kBytesData, length));
+    return mix(mix(hash, mark(lines + kBytesData, kEnd)), mark(lines + kBytesData + length - kEnd, kEnd));
   }
 
  private:
-  // The place, the length and the last 32 bytes, which is where generated names differ.
+  // Of the place, the length and the bytes.
   static uint64_t mark(uint64_t data, uint64_t length) {
-    uint64_t hash = data ^ length << 48;
-    for (uint64_t end = length; end > 0 && length - end < 32; end -= std::min<uint64_t>(end, 8)) {
+    const auto word_before = [&](uint64_t end) {
       uint64_t word = 0;
       __builtin_memcpy(&word, pointer<const char>(data + end - 8), 8);  // the object's header lies before its data
-      hash = std::rotl(hash, 13) + (end < 8 ? word >> (8 - end) * 8 : word);
-    }
-    return hash;
+      return word;
+    };
+    uint64_t hash = data ^ length << 48;
+    for (; length >= 8; length -= 8) hash = std::rotl(hash, 13) + word_before(length);
+    return length == 0 ? hash : std::rotl(hash, 13) + (word_before(length) >> (8 - length) * 8);
   }
 
   const PythonLayout& layout_;

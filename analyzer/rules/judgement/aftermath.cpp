@@ -164,7 +164,7 @@ bool Aftermath::was_retried(const Failure& failure) const {
   const bool same_function = time_in(last_success_by_function_, failure.call->function) > time;
   // A runtime makes its context, and a careful program calls cuInit, only once a call has failed for want of it.
   if (failure.result == result::kInvalidContext && same_function) return true;
-  if (failure.result == result::kNotInitialized && process_->trace().status.init_time > time) return true;
+  if (failure.has_result(result::kNotInitialized) && process_->trace().status.init_time > time) return true;
   switch (kind(failure)) {
     case CallKind::launch:
     case CallKind::graph_node:
