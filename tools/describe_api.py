@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Rewrites the tables in shim/hook/api/ from the headers of CUDA toolkits. docs/recording.md says when and how.
 
-Each folder holds the pip packages of one major version, oldest first. A row gives a function's name, the symbol versions
-that export it, the enumeration of its results, how many words of arguments it takes on the stack, and where each column's value is.
+Each folder holds the pip packages of one major version, oldest first. A row gives a function's name, the symbol
+versions that export it, the enumeration of its results, how many words of arguments it takes on the stack, and where
+each column's value is.
 """
 
 import argparse
@@ -45,7 +46,8 @@ void __cudaUnregisterFatBinary(void** fatCubinHandle);
 void __cudaRegisterFunction(void** fatCubinHandle, const void* func, void* deviceFun, const char* deviceName,
                             int thread_limit, void* tid, void* bid, void* bDim, void* gDim, void* wSize);
 cudaError_t __cudaGetKernel(struct CUkern_st** kernel, const void* func);
-#define LAUNCH (struct CUkern_st* kernel, dim3 gridDim, dim3 blockDim, void** args, size_t sharedMem, cudaStream_t stream)
+#define LAUNCH (struct CUkern_st* kernel, dim3 gridDim, dim3 blockDim, void** args, size_t sharedMem, \
+                cudaStream_t stream)
 cudaError_t __cudaLaunchKernel LAUNCH;
 cudaError_t __cudaLaunchKernel_ptsz LAUNCH;
 }
@@ -183,9 +185,9 @@ def declarations(toolkit: Path, headers: list[str], epilogue: str = "") -> Itera
         if errors := [str(d) for d in unit.diagnostics if d.severity >= cindex.Diagnostic.Error]:
             sys.exit("\n".join(errors))
         for node in unit.cursor.walk_preorder():
-            if node.kind == CursorKind.FUNCTION_DECL and node.spelling.lstrip("_").startswith(("cu", "nv")):
-                if node.linkage == cindex.LinkageKind.EXTERNAL and not node.mangled_name.startswith("_Z"):
-                    yield node
+            is_api = node.kind == CursorKind.FUNCTION_DECL and node.spelling.lstrip("_").startswith(("cu", "nv"))
+            if is_api and node.linkage == cindex.LinkageKind.EXTERNAL and not node.mangled_name.startswith("_Z"):
+                yield node
 
 
 def exported_versions(toolkit: Path, name: str) -> dict[str, str]:
