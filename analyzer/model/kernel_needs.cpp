@@ -1,7 +1,6 @@
 #include "analyzer/model/kernel_needs.h"
 
-#include "analyzer/image/compatibility.h"
-#include "analyzer/image/image.h"
+#include "analyzer/model/recorded_image.h"
 #include "analyzer/support/saturating.h"
 
 namespace cudatrace {
@@ -42,6 +41,15 @@ void learn_from_driver(KernelNeeds& needs, const KernelAttributes& answers) {
   if (answers.resident_blocks >= 0) needs.resident_blocks = answers.resident_blocks;
 }
 
+std::vector<ImageKernel> kernels_in_image(const Failure& failure) try {
+  if (failure.image() == nullptr || failure.device() == nullptr) return {};
+  const RecordedImage image = read_recorded_image(*failure.image());
+  const FatbinEntry* entry = image.chosen_entry({.sm = sm_of(*failure.device())});
+  return entry != nullptr && is_readable(*entry) ? read_entry(*entry).contents.kernels : std::vector<ImageKernel>();
+} catch (const InputError&) {
+  return {};  // a damaged image only means less evidence
+}
+
 uint64_t end_of_parameters(const Words& layout) {
   uint64_t end = 0;
   for (const auto& [offset, size] : layout.pairs()) end = std::max(end, capped_sum(offset, size));
@@ -52,10 +60,9 @@ uint64_t end_of_parameters(const Words& layout) {
 
 KernelNeeds needs_of_kernel(const Failure& failure) {
   KernelNeeds needs;
-  if (const auto contents = contents_for_device(failure.image(), failure.device())) {
-    const auto kernel = std::ranges::find(contents->kernels, mangled_kernel_name(failure), &ImageKernel::name);
-    if (kernel != contents->kernels.end()) learn_from_image(needs, *kernel);
-  }
+  const std::vector<ImageKernel> kernels = kernels_in_image(failure);
+  const auto compiled = std::ranges::find(kernels, mangled_kernel_name(failure), &ImageKernel::name);
+  if (compiled != kernels.end()) learn_from_image(needs, *compiled);
   if (const KernelAttributes* answers = failure.first_evidence(failure.process->trace().kernel_attributes)) {
     learn_from_driver(needs, *answers);
   }
@@ -63,26 +70,6 @@ KernelNeeds needs_of_kernel(const Failure& failure) {
     needs.parameter_bytes = end_of_parameters(*kernel->layout);
   }
   return needs;
-}
-
-std::optional<ImageContents> contents_for_device(const ImageRecord* image, const Device* device) {
-  if (image == nullptr || device == nullptr || image->device_code.empty()) return std::nullopt;
-  try {
-    const Image read = read_image(image->device_code);
-    const FatbinEntry* best = nullptr;
-    std::pair<bool, int> best_rank;
-    for (const FatbinEntry& entry : read.entries) {
-      const Fit fit = fit_of(entry.code, {.sm = sm_of(*device)});
-      const std::pair rank(fit.reason == FitReason::native, entry.code.arch.sm);
-      if (fit.runs != Runs::yes || (best != nullptr && rank <= best_rank)) continue;
-      best = &entry;
-      best_rank = rank;
-    }
-    if (best == nullptr || !is_readable(*best)) return std::nullopt;
-    return read_entry(*best).contents;
-  } catch (const InputError&) {
-    return std::nullopt;  // a damaged image only means less evidence
-  }
 }
 
 }  // namespace cudatrace

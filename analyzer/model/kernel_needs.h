@@ -3,7 +3,6 @@
 
 #include <optional>
 
-#include "analyzer/image/contents.h"
 #include "analyzer/model/launch.h"
 
 namespace cudatrace {
@@ -29,8 +28,5 @@ struct KernelNeeds {
 };
 
 KernelNeeds needs_of_kernel(const Failure& failure);
-
-// Of the entry that this GPU would load. Nothing when the trace does not hold it whole.
-std::optional<ImageContents> contents_for_device(const ImageRecord* image, const Device* device);
 
 }  // namespace cudatrace

@@ -16,8 +16,8 @@ namespace {
 using Integrity = RecordedImage::Integrity;
 using format::ImageForm;
 
-// The words of a digest.
-enum DigestWord : uint8_t { kFormatWord, kIntegrityWord, kSizeWord, kToolkitWord, kSuffixWord };
+// The words of a digest. ImageNames::global_bytes follow them.
+enum DigestWord : uint8_t { kFormatWord, kIntegrityWord, kSizeWord, kToolkitWord, kSuffixWord, kFixedWords };
 
 bool has_all_bytes(const ImageRecord& record) { return record.device_code.size() >= record.size; }
 
@@ -149,7 +149,9 @@ const FatbinEntry* RecordedImage::chosen_entry(const Platform& platform) const {
 
 std::optional<ImageNames> RecordedImage::names(const Platform& platform) const {
   if (const auto& lists = record->digest_names; lists.size() == 3) {
-    return ImageNames{digest_names(lists[0]), digest_names(lists[1]), digest_names(lists[2])};
+    ImageNames kept{digest_names(lists[0]), digest_names(lists[1]), digest_names(lists[2])};
+    for (size_t i = 0; i < kept.variables.size(); ++i) kept.global_bytes.push_back(record->digest[kFixedWords + i]);
+    return kept;
   }
   const FatbinEntry* entry = chosen_entry(platform);
   if (const auto any = std::ranges::find_if(entries, is_readable); entry == nullptr && any != entries.end()) {
@@ -159,7 +161,10 @@ std::optional<ImageNames> RecordedImage::names(const Platform& platform) const {
   if (!read) return std::nullopt;
   ImageNames found{.undefined = std::move(read->contents.undefined)};
   for (ImageKernel& kernel : read->contents.kernels) found.kernels.push_back(std::move(kernel.name));
-  for (ImageVariable& variable : read->contents.variables) found.variables.push_back(std::move(variable.name));
+  for (ImageVariable& variable : read->contents.variables) {
+    found.variables.push_back(std::move(variable.name));
+    found.global_bytes.push_back(variable.space == ImageVariable::Space::global ? variable.size : 0);
+  }
   return found;
 }
 
@@ -208,15 +213,18 @@ void append_digest(TraceWriter& writer, const Trace& trace, const ImageRecord& r
   const Platform platform{.sm = trace.devices.empty() ? 0 : sm_of(trace.devices.begin()->second)};
   const Version toolkit = image.toolkit();
   const ArchSuffix suffix = image.entries.empty() ? ArchSuffix::none : image.entries.front().code.arch.suffix;
-  writer.record(format::ImageContents{.image = record.id})
-      .words({static_cast<uint64_t>(*image.format), static_cast<uint64_t>(image.integrity), image.expected_size,
-              static_cast<uint64_t>(toolkit.major) * 1000 + static_cast<uint64_t>(toolkit.minor) * 10,
-              static_cast<uint64_t>(suffix)});
+  const auto names = names_may_decide(trace, record.id) ? image.names(platform) : std::nullopt;
+  std::vector<uint64_t> words = {
+      static_cast<uint64_t>(*image.format), static_cast<uint64_t>(image.integrity), image.expected_size,
+      static_cast<uint64_t>(toolkit.major) * 1000 + static_cast<uint64_t>(toolkit.minor) * 10,
+      static_cast<uint64_t>(suffix)};
+  if (names) words.insert(words.end(), names->global_bytes.begin(), names->global_bytes.end());
+  writer.record(format::ImageContents{.image = record.id}).words(words);
   if (const std::string text = image.text(platform); !text.empty()) {
     writer.item(ItemType::excerpt,
                 image.is_device_code() ? excerpt_of_ptx(trace, record.id, text) : std::string(first_words(text)));
   }
-  if (const auto names = names_may_decide(trace, record.id) ? image.names(platform) : std::nullopt) {
+  if (names) {
     for (const auto* list : {&names->kernels, &names->variables, &names->undefined}) {
       writer.item(ItemType::name, joined(*list, "\n"));
     }

@@ -18,6 +18,7 @@ struct ImageNames {
   std::vector<std::string> kernels;
   std::vector<std::string> variables;
   std::vector<std::string> undefined;
+  std::vector<uint64_t> global_bytes;  // of the GPU's global memory, for each of `variables`
 };
 
 struct RecordedImage {

@@ -1,5 +1,6 @@
 // Memory that the driver takes for a kernel with no allocation call: its stacks and its module's variables.
 #include "analyzer/model/kernel_needs.h"
+#include "analyzer/model/recorded_image.h"
 #include "analyzer/model/results.h"
 #include "analyzer/rules/memory/memory_rules.h"
 #include "analyzer/rules/memory/wording.h"
@@ -39,6 +40,16 @@ bool has_run_from(const Failure& failure, const ImageRecord& image) {
   });
 }
 
+std::vector<ImageVariable> largest_variables(const ImageRecord& image, const Device& device) {
+  const ImageNames names = read_recorded_image(image).names({.sm = sm_of(device)}).value_or(ImageNames());
+  std::vector<ImageVariable> variables;
+  for (size_t i = 0; i < names.variables.size(); ++i) {
+    if (names.global_bytes[i] != 0) variables.push_back({names.variables[i], names.global_bytes[i]});
+  }
+  std::ranges::stable_sort(variables, std::greater(), &ImageVariable::size);
+  return variables;
+}
+
 }  // namespace
 
 std::optional<Diagnosis> local_memory(const Shortage& shortage) {
@@ -75,12 +86,8 @@ std::optional<Diagnosis> module_data(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
   const MemoryAccount& account = shortage.account;
   const ImageRecord* image = image_being_loaded(failure);
-  std::optional<ImageContents> contents = contents_for_device(image, account.device);
-  if (!contents || has_run_from(failure, *image)) return std::nullopt;
-  std::vector<ImageVariable>& variables = contents->variables;
-  std::erase_if(variables,
-                [](const ImageVariable& variable) { return variable.space != ImageVariable::Space::global; });
-  std::ranges::stable_sort(variables, std::greater(), &ImageVariable::size);
+  if (image == nullptr || account.device == nullptr || has_run_from(failure, *image)) return std::nullopt;
+  const std::vector<ImageVariable> variables = largest_variables(*image, *account.device);
   uint64_t needed = 0;
   for (const ImageVariable& variable : variables) needed = capped_sum(needed, variable.size);
   if (needed < kWorthBlaming || needed <= account.free.value_or(excess(account.total, account.own)))
