@@ -5,7 +5,9 @@
 #include <set>
 #include <unordered_set>
 
+#include "analyzer/model/graphs.h"
 #include "analyzer/model/launch.h"
+#include "analyzer/model/results.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 
@@ -179,6 +181,43 @@ Time when_noticed(const Failure& fault) {
   return std::max(wait != nullptr ? wait->end : fault.call->finish(), fault.time() + 1);
 }
 
+const Call& sender_of(const PendingKernel& kernel) {
+  return kernel.graph_launch != nullptr ? *kernel.graph_launch : *kernel.launch;
+}
+
+// With CUDA_LAUNCH_BLOCKING=1 a launch waits for its own kernel, and returns that kernel's fault.
+bool is_blocking_launch(const Failure& fault) {
+  const Process& process = *fault.process;
+  const CallKind kind = process.kind_of(fault.innermost());
+  return fault.source == Failure::Source::call && fault.driver != nullptr &&
+         (kind == CallKind::launch || kind == CallKind::graph_launch) &&
+         process.variable("CUDA_LAUNCH_BLOCKING", process.trace().status.init_time) == "1";
+}
+
+PendingWork work_of_launch(const Process& process, const Call& launch) {
+  if (process.kind_of(launch) == CallKind::launch) return {.kernels = {{&launch}}};
+  PendingWork work;
+  for (const Call* kernel : kernels_of_graph(process, launch)) work.kernels.push_back({kernel, &launch});
+  if (work.kernels.empty()) work.opaque_graphs.push_back(&launch);
+  return work;
+}
+
+PendingWork work_in_flight(const Failure& fault) {
+  const Process& process = *fault.process;
+  if (is_blocking_launch(fault)) return work_of_launch(process, *fault.driver);
+  PendingWork work = pending_work(process, when_noticed(fault), fault.context());
+  const auto timed_out = [](const format::Wait& wait) { return wait.result == result::kNotReady; };
+  if (fault.source != Failure::Source::wait || std::ranges::any_of(process.trace().waits, timed_out)) return work;
+  // --sync waited for every earlier launch, also for those whose records of that were overwritten.
+  std::erase_if(work.kernels, [&](const PendingKernel& kernel) {
+    const Call& sender = sender_of(kernel);
+    return &sender != fault.call &&
+           (sender.thread == fault.thread() || process.has_gap_between(sender.start, fault.time()));
+  });
+  work.complete = true;
+  return work;
+}
+
 }  // namespace
 
 const PointerArgument* Suspect::worst_pointer() const {
@@ -198,7 +237,8 @@ size_t Lineup::kernel_count() const {
 
 Lineup lineup_for(const Failure& fault) {
   const Process& process = *fault.process;
-  Lineup lineup{.work = pending_work(process, when_noticed(fault), fault.context())};
+  Lineup lineup{.work = work_in_flight(fault),
+                .caught_at_launch = fault.source == Failure::Source::wait || is_blocking_launch(fault)};
   ArgumentChecker checker(fault, lineup.work);
   std::map<std::pair<Id, Id>, Suspect> by_site;
   std::set<std::tuple<Id, Id, Bytes>> checked;

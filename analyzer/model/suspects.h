@@ -40,6 +40,7 @@ struct Suspect {
 struct Lineup {
   std::vector<Suspect> suspects;  // oldest first
   PendingWork work;
+  bool caught_at_launch = false;  // by --sync or CUDA_LAUNCH_BLOCKING, so the failing call is no bystander
 
   // How many different kernels the suspects are.
   size_t kernel_count() const;

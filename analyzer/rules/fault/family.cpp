@@ -126,7 +126,7 @@ class FaultInquiry {
   void close_case(Diagnosis& found, const Suspect& suspect) const {
     std::vector<const Suspect*> others = ranked_;
     std::erase(others, &suspect);
-    if (failure_->source != Failure::Source::wait) {
+    if (!lineup_.caught_at_launch) {
       found
           .because("Kernels run in the background, so the error came back later, from an innocent {}", failure_->name())
           .stack = process_->stack(failure_->stack());
@@ -202,8 +202,10 @@ class FaultInquiry {
 
   Diagnosis one_launch(const Suspect& suspect, const PointerArgument* pointer) const {
     const bool alone = lineup_.is_one_kernel();
-    Diagnosis found(kind_->cause, proven_if(true), "{}{} {}", alone ? "" : "probably ", suspect_name(suspect),
-                    kind_->deed);
+    const bool on_other_gpu = pointer != nullptr && pointer->flaw == PointerFlaw::other_gpu;
+    // Where only the kernel is blamed, it is enough that it was alone. Here the pointer is blamed too.
+    Diagnosis found(on_other_gpu ? Cause::device_mismatch : kind_->cause, proven_if(!on_other_gpu || pointer->declared),
+                    "{}{} {}", alone ? "" : "probably ", suspect_name(suspect), kind_->deed);
     if (pointer == nullptr && failure_->result == result::kIllegalAddress) pointer = suspect.worst_pointer();
     if (pointer != nullptr && (pointer->declared || pointer->flaw != PointerFlaw::null)) {
       found.summary += fmt::format("; its {} is {}", argument_label(*pointer), pointer_verdict(*pointer));
@@ -235,12 +237,21 @@ class FaultInquiry {
     const size_t kernels = lineup_.kernel_count();
     if (lineup_.is_one_kernel()) return suspect_name(*ranked_.front());
     if (kernels == 1) return "probably " + suspect_name(*ranked_.front());
-    return kernels == 0 ? "a kernel" : fmt::format("one of {} kernels in flight", kernels);
+    if (kernels == 0) return "a kernel";
+    std::vector<std::string> names;
+    for (const Suspect* suspect : ranked_) {
+      const std::string name =
+          suspect->kernel != nullptr ? shortened(bare_name(suspect_name(*suspect)), kNameInList) : "?";
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+      if (names.size() == kNamesInSummary) break;
+    }
+    return fmt::format("one of {} kernels in flight ({}{})", kernels, joined(names, ", "),
+                       kernels > names.size() ? ", ..." : "");
   }
 
   Diagnosis several_launches() const {
     Diagnosis found(kind_->cause, proven_if(true), "{} {}", who(), kind_->deed);
-    if (failure_->source != Failure::Source::wait) {
+    if (!lineup_.caught_at_launch) {
       found.because("Kernels run in the background, so this call is innocent: it only returned the error.");
     }
     if (ranked_.empty() && lineup_.work.opaque_graphs.empty()) found.because("No recorded launch was still in flight.");
@@ -254,6 +265,8 @@ class FaultInquiry {
   }
 
   static constexpr size_t kSuspectsTried = 8;
+  static constexpr size_t kNamesInSummary = 3;
+  static constexpr size_t kNameInList = 34;
 
   const Failure* failure_;
   const Process* process_;

@@ -84,7 +84,9 @@ std::string pointer_verdict(const PointerArgument& pointer) {
 
 void add_pointers(Diagnosis& found, const Process& process, const Suspect& suspect) {
   if (suspect.shown.launch->has(Call::kNoArguments)) {
-    found.because("Its arguments were not recorded: that takes a driver for CUDA 12.4 or later.");
+    found.because("Its arguments were not recorded: {}.",
+                  suspect.shown.launch->failed() ? "to see them, use --sync in place of CUDA_LAUNCH_BLOCKING"
+                                                 : "that takes a driver for CUDA 12.4 or later");
   }
   std::vector<const PointerArgument*> pointers;
   for (const PointerArgument& pointer : suspect.pointers) pointers.push_back(&pointer);

@@ -53,8 +53,8 @@ void advise_on_own(Diagnosis& found, const Process& process, const MemoryAccount
   }
   found.fix(Audience::user, "use a smaller batch, model or problem, or a GPU with more memory");
   if (grower != nullptr) {
-    found.fix(Audience::author, "check that what {} allocates is {} once it is no longer needed",
-              place_label(process, grower->site->stack), pool.empty() ? "freed" : "let go");
+    found.fix(Audience::author, "check that the memory that kept growing is {} once it is no longer needed",
+              pool.empty() ? "freed" : "let go");
   } else {
     found.fix(Audience::author, "free what is no longer needed before this call, or work in smaller pieces");
   }
@@ -128,7 +128,7 @@ std::optional<Diagnosis> library_starved(const Shortage& shortage) {
   Diagnosis found(Cause::oom_library_starved, Confidence::proven,
                   "{} could not get {} for its own use: {} {} of the GPU's {}", library,
                   shortage.request ? readable_size(shortage.request->bytes) : "GPU memory",
-                  others ? "other processes hold" : "the program holds",
+                  others ? "other processes hold" : "the program itself holds",
                   readable_size(others ? account.foreign() : charged_to_us(account)), readable_size(account.total));
   found.subject = library;
   add_account(found, shortage.failure, account);

@@ -4,9 +4,31 @@
 #include "analyzer/model/pointee.h"
 #include "analyzer/rules/memory/memory_rules.h"
 #include "analyzer/rules/phrases.h"
+#include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
 
 namespace cudatrace {
+namespace {
+
+// The thread's next allocation, if it came at once and worked.
+const Call* next_allocation(const Failure& failure) {
+  constexpr size_t kCallsSearched = 8;
+  const auto later = failure.process->calls_between(failure.call->finish() + 1, kEndOfTime);
+  for (const Call& call : later.first(std::min(later.size(), kCallsSearched))) {
+    if (call.thread != failure.thread() || !call.is_driver()) continue;
+    if (failure.process->kind_of(call) == CallKind::allocate) return call.failed() ? nullptr : &call;
+  }
+  return nullptr;
+}
+
+// The same size from another function, such as managed memory for device memory, is a fallback.
+bool fell_back(const Failure& failure) {
+  const Call* next = next_allocation(failure);
+  return next != nullptr && next->name() != failure.innermost().name() &&
+         next->arg("bytesize") == failure.innermost().arg({"bytesize", "size"}) && !contains(next->name(), "Host");
+}
+
+}  // namespace
 
 std::vector<const Failure*> unanswered_allocations(const Failure& failure, Time time) {
   constexpr size_t kMostExamined = 64;
@@ -25,7 +47,7 @@ std::vector<const Failure*> unanswered_allocations(const Failure& failure, Time 
     const bool gives_pointer = std::ranges::any_of(earlier.call->info->columns, [](const Column& column) {
       return column.is_output && column.form == Function::kPointer;
     });
-    const bool retried = stack != 0 && last_success[stack] > earlier.time();
+    const bool retried = (stack != 0 && last_success[stack] > earlier.time()) || fell_back(earlier);
     const bool is_checked =
         !library_entry(process.stacks().whole(stack)).empty() || !pool_owner(process, stack).empty();
     if (gives_pointer && !retried && !is_checked) found.push_back(&earlier);
@@ -39,6 +61,9 @@ void blame_allocations(Diagnosis& found, const std::vector<const Failure*>& allo
   found.claims = allocations;
   found.because("Earlier, this allocation failed and the program went on: {}", call_label(allocation)).stack =
       allocation.process->stack(allocation.stack());
+  if (found.confidence != Confidence::proven && next_allocation(allocation) != nullptr) {
+    found.because("The next allocation worked. If it took that one's place, the null pointer may be harmless.");
+  }
   if (const auto request = request_of(allocation)) found.fact("requested_bytes", request->bytes);
   found.fix(Audience::author, "check the result of that {}, and stop or fall back when it fails", allocation.name());
   if (const std::optional<Diagnosis> reason = out_of_memory(allocation)) {
