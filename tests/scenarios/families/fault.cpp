@@ -1,0 +1,258 @@
+// Kernels that fault, and the calls that return their errors.
+#include <thread>
+#include <vector>
+
+#include "tests/scenarios/driver.h"
+
+using namespace scenario;
+
+namespace {
+
+constexpr size_t kFarAway = size_t{1} << 36;
+constexpr CUdeviceptr kNull = 0;
+
+// Takes its pointer as an extern "C" kernel does, in a parameter of no known type, and stores through the first word.
+CUfunction untyped_kernel(const std::string& parameter) {
+  const std::string text =
+      ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry fill(" + parameter +
+      ", .param .u32 n)\n{\n.reg .u64 a;\nld.param.u64 a, [out];\nst.global.u32 [a], 1;\nret;\n}\n";
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  CHECK(cuModuleLoadData(&module, text.c_str()));
+  CHECK(cuModuleGetFunction(&function, module, "fill"));
+  return function;
+}
+
+CUdeviceptr freed_memory() {
+  const CUdeviceptr data = allocate(64 * MiB);
+  CHECK(cuMemFree(data));
+  return data;
+}
+
+template <class Work>
+CUgraphExec capture(CUstream stream, Work work) {
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  work();
+  CHECK(cuStreamEndCapture(stream, &graph));
+  CHECK(cuGraphInstantiate(&executable, graph, 0));
+  return executable;
+}
+
+}  // namespace
+
+SCENARIO(lone_kernel_is_noticed_by_a_copy, .cause = "kernel-illegal-address", .fails_with = 700, .confidence = "proven",
+         .states = {"compute-sanitizer --kernel-name kne=_Z7scatterPfm "}, .summary = {"^scatter"},
+         .never = {"fill\\(", "--sync"}, .alone = true) {
+  open_device();
+  CUfunction scatter = kernel("scatter");
+  const CUdeviceptr data = allocate(4096);
+  float first = 0;
+  CHECK(launch(kernel("fill"), {}, data, 32));
+  CHECK(cuCtxSynchronize());
+  CHECK(launch(scatter, {}, data, kFarAway));
+  CHECK(cuMemcpyDtoH(&first, data, sizeof first));
+}
+
+SCENARIO(two_streams_leave_it_open, .cause = "kernel-illegal-address", .fails_with = 700, .confidence = "likely",
+         .states = {"Suspect: fill", "Suspect: scatter", "--sync"}, .summary = {"one of 2 kernels"}, .alone = true) {
+  open_device();
+  CUfunction fill = kernel("fill");
+  CUfunction scatter = kernel("scatter");
+  const CUdeviceptr data = allocate(4096);
+  CUstream second = create_stream(CU_STREAM_NON_BLOCKING);
+  CHECK(launch(fill, {.stream = create_stream(CU_STREAM_NON_BLOCKING)}, data, 32));
+  CHECK(launch(scatter, {.stream = second}, data, kFarAway));
+  CHECK(cuStreamSynchronize(second));
+}
+
+SCENARIO(sync_names_a_workers_kernel, .cause = "kernel-illegal-address", .fails_with = 700, .confidence = "proven",
+         .summary = {"^scatter"}, .environment = {"CUDATRACE_SYNC=1"}, .alone = true) {
+  CUcontext context = open_device();
+  const CUdeviceptr data = allocate(4096);
+  CHECK(launch(kernel("fill"), {}, data, 32));
+  std::thread([&] {
+    CHECK(cuCtxSetCurrent(context));
+    CHECK(launch(kernel("scatter"), {}, data, kFarAway));
+  }).join();
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(unused_null_does_not_take_the_blame, .cause = "kernel-illegal-address", .fails_with = 700,
+         .confidence = "likely", .summary = {"one of 2 kernels"}, .alone = true) {
+  open_device();
+  CUfunction fill = kernel("fill");
+  CUfunction scatter = kernel("scatter");
+  const CUdeviceptr data = allocate(4096);
+  CHECK(launch(fill, {}, kNull, 0));
+  CHECK(launch(scatter, {}, data, kFarAway));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(null_that_did_no_harm_before, .cause = "kernel-illegal-address", .fails_with = 700, .alone = true) {
+  open_device();
+  CUfunction fill = kernel("fill");
+  CUfunction scatter = kernel("scatter");
+  const CUdeviceptr data = allocate(4096);
+  CUdeviceptr workspace = 0;
+  cuMemAlloc(&workspace, 1024 * GiB);
+  CHECK(launch(fill, {}, workspace, 0));
+  CHECK(cuCtxSynchronize());
+  CHECK(launch(fill, {}, workspace, 0));
+  CHECK(launch(scatter, {}, data, kFarAway));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(untyped_null_after_a_failed_pool_allocation, .cause = "allocation-failure-ignored", .fails_with = 700,
+         .confidence = "likely", .states = {"cuMemAllocAsync", "1 TiB"}, .alone = true) {
+  open_device();
+  CUdeviceptr data = 0;
+  cuMemAllocAsync(&data, 1024 * GiB, nullptr);
+  CHECK(launch(untyped_kernel(".param .u64 out"), {}, data, 1));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(host_pointer_singles_a_kernel_out, .cause = "kernel-illegal-address", .fails_with = 700,
+         .confidence = "likely", .summary = {"probably fill", "host memory"}, .environment = {"FAKE_GPUS=88=0"}) {
+  open_device();
+  std::vector<float> host(32);
+  CUfunction empty = kernel("empty");
+  CHECK(launch(kernel("fill"), {}, host.data(), 32));
+  CHECK(launch(empty, {}));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(host_pointer_is_legal_on_this_gpu, .cause = "kernel-illegal-address", .fails_with = 700,
+         .summary = {"one of 2 kernels"}, .environment = {"FAKE_GPUS=88=1"}) {
+  open_device();
+  std::vector<float> host(32);
+  CUfunction scatter = kernel("scatter");
+  CHECK(launch(kernel("fill"), {}, host.data(), 0));
+  CHECK(launch(scatter, {}, allocate(4096), kFarAway));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(pointer_of_the_other_gpu, .cause = "kernel-illegal-address", .fails_with = 700,
+         .summary = {"GPU 0, without peer access"},
+         .environment = {"FAKE_GPUS=sm=90;sm=90", "FAKE_FAULTS=_Z4fillPfi=700"}) {
+  open_device(0);
+  const CUdeviceptr data = allocate(4096);
+  open_device(1);
+  CHECK(launch(kernel("fill"), {}, data, 32));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(graph_is_replayed_after_a_free, .cause = "use-after-free", .fails_with = 700, .confidence = "proven",
+         .states = {"a graph keeps the pointers"}, .alone = true) {
+  open_device();
+  CUfunction fill = kernel("fill");
+  CUstream stream = create_stream();
+  const CUdeviceptr data = allocate(64 * MiB);
+  CUgraphExec graph = capture(stream, [&] { CHECK(launch(fill, {.stream = stream}, data, 32)); });
+  CHECK(cuGraphLaunch(graph, stream));
+  CHECK(cuStreamSynchronize(stream));
+  CHECK(cuMemFree(data));
+  CHECK(cuGraphLaunch(graph, stream));
+  CHECK(cuStreamSynchronize(stream));
+}
+
+SCENARIO(graph_owns_its_memory, .cause = "kernel-illegal-address", .fails_with = 700, .summary = {"^scatter"},
+         .alone = true) {
+  open_device();
+  CUfunction scatter = kernel("scatter");
+  CUstream stream = create_stream();
+  CUgraphExec graph = capture(stream, [&] {
+    CUdeviceptr data = 0;
+    CHECK(cuMemAllocAsync(&data, 4096, stream));
+    CHECK(launch(scatter, {.stream = stream}, data, kFarAway));
+    CHECK(cuMemFreeAsync(data, stream));
+  });
+  CHECK(cuGraphLaunch(graph, stream));
+  CHECK(cuStreamSynchronize(stream));
+}
+
+SCENARIO(freed_pointer_inside_a_struct, .cause = "use-after-free", .fails_with = 700, .confidence = "likely",
+         .states = {"byte 0 of argument 1"}, .alone = true) {
+  open_device();
+  CUfunction fill = untyped_kernel(".param .align 8 .b8 out[16]");
+  CHECK(launch(fill, {}, std::array<uint64_t, 2>{freed_memory(), 7}, 1));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(freed_address_is_allocated_again, .cause = "kernel-illegal-address", .fails_with = 700, .alone = true) {
+  open_device();
+  CUfunction scatter = kernel("scatter");
+  freed_memory();
+  CHECK(launch(scatter, {}, allocate(64 * MiB), kFarAway));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(memory_is_freed_behind_the_kernel, .cause = "kernel-illegal-address", .fails_with = 700, .alone = true) {
+  open_device();
+  CUfunction scatter = kernel("scatter");
+  CUstream stream = create_stream();
+  CUdeviceptr data = 0;
+  CHECK(cuMemAllocAsync(&data, 4096, stream));
+  CHECK(launch(scatter, {.stream = stream}, data, kFarAway));
+  cuMemFreeAsync(data, stream);
+  CHECK(cuStreamSynchronize(stream));
+}
+
+SCENARIO(pointer_from_before_a_reset, .cause = "used-after-reset", .fails_with = 700, .states = {"CtxReset"},
+         .alone = true) {
+  open_device();
+  const CUdeviceptr data = allocate(GiB);
+  CHECK(cuDevicePrimaryCtxReset(0));
+  open_device();
+  CHECK(launch(kernel("fill"), {}, data + GiB / 2, 32));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(odd_float_pointer_singles_a_kernel_out, .cause = "kernel-misaligned-address", .fails_with = 716,
+         .summary = {"probably fill", "only 2 bytes"}, .alone = true) {
+  open_device();
+  CUfunction fill = kernel("fill");
+  CHECK(launch(kernel("empty"), {}));
+  CHECK(launch(fill, {}, allocate(4096) + 2, 32));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(freed_pointer_explains_no_assertion, .cause = "kernel-assert", .fails_with = 710, .confidence = "likely",
+         .states = {"Suspect: lookup"}, .alone = true) {
+  open_device();
+  CUfunction fill = kernel("fill");
+  CUfunction lookup = kernel("lookup");
+  CHECK(launch(fill, {}, freed_memory(), 0));
+  CHECK(launch(lookup, {}, 12U));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(kernel_traps, .cause = "kernel-trap", .fails_with = 719, .confidence = "proven", .summary = {"^halt"},
+         .alone = true) {
+  open_device();
+  CHECK(launch(kernel("halt"), {}));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(watchdog_stops_a_kernel, .cause = "kernel-timeout", .fails_with = 702, .confidence = "proven",
+         .states = {"watchdog"}, .never = {"compute-sanitizer"},
+         .environment = {"FAKE_GPUS=17=1", "FAKE_FAULTS=_Z5emptyv=702"}) {
+  open_device();
+  CHECK(launch(kernel("empty"), {}));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(timeout_without_a_watchdog, .cause = "kernel-timeout", .fails_with = 702, .confidence = "likely",
+         .never = {"has a watchdog"}, .environment = {"FAKE_FAULTS=_Z5emptyv=702"}) {
+  open_device();
+  CHECK(launch(kernel("empty"), {}));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(old_driver_records_no_arguments, .cause = "kernel-illegal-address", .fails_with = 700,
+         .states = {"arguments were not recorded"}, .environment = {"FAKE_DRIVER=version=12000"}) {
+  open_device();
+  CHECK(launch(kernel("fill"), {}, freed_memory(), 32));
+  CHECK(cuCtxSynchronize());
+}
