@@ -49,7 +49,8 @@ template <class Info>
 int list_processes(const GpuSetup& gpu, unsigned* count, Info* out) {
   std::vector<Info> processes;
   if (gpu.held_by_others > 0) processes.push_back({kNeighbourPid, gpu.held_by_others});
-  if (const uint64_t used = used_by_this_process(gpu)) processes.push_back({static_cast<unsigned>(getpid()), used});
+  const auto pid = static_cast<unsigned>(getpid() + setup().host.number("pid_offset", 0));
+  if (const uint64_t used = used_by_this_process(gpu)) processes.push_back({pid, used});
   const bool fits = processes.size() <= *count;
   *count = static_cast<unsigned>(processes.size());
   if (fits) std::copy(processes.begin(), processes.end(), out);

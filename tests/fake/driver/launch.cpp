@@ -114,7 +114,8 @@ CUresult launch_kernel(CUfunction function, const Shape& shape, CUstream stream,
   FAKE_TRY(make_resident(*kernel.module));
   FAKE_TRY(reserve_stacks(*kernel.code));
   execute(launch);
-  return CUDA_SUCCESS;
+  static const bool is_blocking = variable("CUDA_LAUNCH_BLOCKING") == "1";
+  return is_blocking && launch.stream->capture == nullptr ? synchronize(launch.stream) : CUDA_SUCCESS;
 }
 
 // The cuFunc* functions refuse a CUkernel, and the cuKernel* ones a CUfunction.

@@ -133,7 +133,7 @@ SCENARIO(host_pointer_is_legal_on_this_gpu, .cause = "kernel-illegal-address", .
   CHECK(cuCtxSynchronize());
 }
 
-SCENARIO(pointer_of_the_other_gpu, .cause = "kernel-illegal-address", .fails_with = 700,
+SCENARIO(pointer_of_the_other_gpu, .cause = "device-mismatch", .fails_with = 700,
          .summary = {"GPU 0, without peer access"},
          .environment = {"FAKE_GPUS=sm=90;sm=90", "FAKE_FAULTS=_Z4fillPfi=700"}) {
   open_device(0);
@@ -253,6 +253,33 @@ SCENARIO(timeout_without_a_watchdog, .cause = "kernel-timeout", .fails_with = 70
 SCENARIO(old_driver_records_no_arguments, .cause = "kernel-illegal-address", .fails_with = 700,
          .states = {"arguments were not recorded"}, .environment = {"FAKE_DRIVER=version=12000"}) {
   open_device();
-  CHECK(launch(kernel("fill"), {}, freed_memory(), 32));
+  CHECK(launch(untyped_kernel(".param .u64 out"), {}, freed_memory(), 32));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(blocking_launch_returns_its_own_fault, .cause = "kernel-illegal-address", .fails_with = 700,
+         .confidence = "proven", .summary = {"^scatter"}, .never = {"innocent"},
+         .environment = {"CUDA_LAUNCH_BLOCKING=1"}, .alone = true) {
+  open_device();
+  const CUdeviceptr data = allocate(4096);
+  CHECK(launch(kernel("fill"), {}, data, 32));
+  CHECK(launch(kernel("scatter"), {}, data, kFarAway));
+}
+
+SCENARIO(later_launch_is_a_bystander, .cause = "kernel-illegal-address", .fails_with = 700, .summary = {"^fill"},
+         .environment = {"FAKE_INJECT=cuLaunchKernel=700@2"}) {
+  open_device();
+  const CUdeviceptr data = allocate(4096);
+  CHECK(launch(kernel("fill"), {}, data, 32));
+  CHECK(launch(kernel("scatter"), {}, data, size_t{0}));
+}
+
+SCENARIO(sync_proves_it_after_a_long_run, .cause = "kernel-illegal-address", .fails_with = 700, .confidence = "proven",
+         .summary = {"^scatter"}, .environment = {"CUDATRACE_SYNC=1", "CUDATRACE_MAX_SIZE=2M"}, .alone = true) {
+  open_device();
+  CUfunction empty = kernel("empty");
+  CHECK(launch(empty, {.stream = create_stream()}));
+  for (int i = 0; i < 10'000; ++i) CHECK(launch(empty, {}));
+  CHECK(launch(kernel("scatter"), {}, allocate(4096), kFarAway));
   CHECK(cuCtxSynchronize());
 }

@@ -26,7 +26,21 @@ CUresult load_table(size_t bytes) {
   return result == CUDA_SUCCESS ? launch(step, {}) : result;
 }
 
+// Named as cuBLAS's functions are when it is linked statically.
+extern "C" [[gnu::noinline]] CUresult libcublas_static_workspace(size_t bytes) {
+  CUdeviceptr workspace = 0;
+  return cuMemAlloc(&workspace, bytes);
+}
+
 }  // namespace
+
+// Where PyTorch's allocator lives.
+namespace c10 {
+[[gnu::noinline]] static CUresult grow_pool() {
+  CUdeviceptr segment = 0;
+  return cuMemAlloc(&segment, 4 * GiB);
+}
+}  // namespace c10
 
 SCENARIO(benchmark_doubles_on_a_laptop, .cause = "oom-request-too-large", .fails_with = 2, .confidence = "proven",
          .states = {"worked at this place was for 64 MiB"}, .summary = {"128 MiB"},
@@ -248,4 +262,47 @@ SCENARIO(frees_a_vector, .cause = "free-not-an-allocation", .fails_with = 1, .su
   open_device();
   std::vector<char> host(4096);
   CHECK(cuMemFree(reinterpret_cast<CUdeviceptr>(host.data())));
+}
+
+SCENARIO(library_finds_no_workspace, .cause = "oom-library-starved", .fails_with = 2, .states = {"load_weights"},
+         .summary = {"cuBLAS", "256 MiB"}, .alone = true) {
+  open_device();
+  leave_free(64 * MiB);
+  CHECK(libcublas_static_workspace(256 * MiB));
+}
+
+SCENARIO(library_asks_for_more_than_the_gpu, .cause = "oom-request-too-large", .fails_with = 2,
+         .states = {"inside cuBLAS"}) {
+  open_device();
+  CHECK(libcublas_static_workspace(1024 * GiB));
+}
+
+SCENARIO(framework_pool_proves_no_leak, .cause = "oom-own-allocations", .fails_with = 2, .states = {"proves no leak"},
+         .summary = {"PyTorch has reserved"}, .alone = true) {
+  open_device();
+  for (;;) CHECK(c10::grow_pool());
+}
+
+SCENARIO(container_sees_the_hosts_pids, .cause = "oom-other-process", .fails_with = 2, .states = {"the host's pid"},
+         .summary = {"another process holds 70 GiB"},
+         .environment = {"FAKE_GPUS=held=70G", "FAKE_HOST=pid_offset=500000"}) {
+  open_device();
+  load_weights(5 * GiB);
+  allocate(20 * GiB);
+}
+
+SCENARIO(own_entry_under_a_host_pid_is_no_neighbour, .cause = "oom-own-allocations", .fails_with = 2,
+         .environment = {"FAKE_GPUS=held=10G", "FAKE_HOST=pid_offset=500000"}) {
+  open_device();
+  load_weights(60 * GiB);
+  allocate(15 * GiB);
+}
+
+SCENARIO(dropped_allocation_is_not_called_a_stranger, .cause = "unknown", .fails_with = 1, .confidence = "unknown",
+         .environment = {"CUDATRACE_MAX_SIZE=1M"}) {
+  open_device();
+  for (int i = 0; i < 20'000; ++i) allocate(512);
+  const CUdeviceptr unrecorded = allocate(512);
+  CHECK(cuMemFree(unrecorded));
+  CHECK(cuMemFree(unrecorded));
 }
