@@ -182,7 +182,10 @@ std::string RecordedImage::text(const Platform& platform) const {
 Version RecordedImage::toolkit() const {
   if (entries.empty()) return {};
   if (!record->digest.empty()) return Version::from_cuda_number(static_cast<uint16_t>(record->digest[kToolkitWord]));
-  const FatbinEntry& smallest = *std::ranges::min_element(entries, {}, &FatbinEntry::unpacked_size);
+  // The PTX in a fatbin has lost the comment that names its compiler.
+  const FatbinEntry& smallest = *std::ranges::min_element(entries, {}, [](const FatbinEntry& entry) {
+    return std::pair(entry.code.kind != CodeKind::cubin, entry.unpacked_size);
+  });
   const auto read = smallest.code.toolkit.known() ? std::nullopt : try_to_read(smallest);
   return read ? read->code.toolkit : smallest.code.toolkit;
 }

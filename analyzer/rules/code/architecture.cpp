@@ -1,4 +1,5 @@
 // No entry of an image runs here: because of the GPU, the driver or the environment.
+#include <cstdlib>
 #include <ranges>
 
 #include "analyzer/image/releases.h"
@@ -27,12 +28,14 @@ class LostEntries {
     const Code* nearest = nullptr;
     for (const Code& code : codes_) {
       if (fit_of(code, platform_).reason != reason) continue;
-      if (nearest == nullptr || code.arch.sm < nearest->arch.sm) nearest = &code;
+      if (nearest == nullptr || distance(code) < distance(*nearest)) nearest = &code;
     }
     return nearest;
   }
 
  private:
+  [[nodiscard]] int distance(const Code& code) const { return std::abs(code.arch.sm - platform_.sm); }
+
   Platform platform_;
   std::vector<Code> codes_;
 };

@@ -95,6 +95,9 @@ FailedCode describe_code(const Process& process, const Failure* failure, Recorde
 }
 
 std::optional<FailedCode> code_behind_hidden_load(const Failure& failure, const Binary* owner) {
+  const HostFunction* function = failure.first_evidence(failure.process->trace().host_functions);
+  // The runtime loads nothing for a function that it does not know.
+  if (function != nullptr && function->registered == HostFunction::Registered::no) return std::nullopt;
   const Device* device = failure.device();
   if (owner == nullptr) owner = caller_with_images(failure);
   if (owner == nullptr || device == nullptr || failure.runtime == nullptr) return std::nullopt;
@@ -230,7 +233,9 @@ Diagnosis about_code(Diagnosis found, const FailedCode& code) {
 void show_entries(Diagnosis& found, const FailedCode& code) {
   const Version toolkit = code.image.toolkit();
   const std::string built = toolkit.known() ? fmt::format(", built with CUDA {},", to_string(toolkit)) : "";
-  const std::string purpose = code.kernel.empty() ? "" : " for the kernel " + short_name(code.kernel);
+  // CUB asks about an empty kernel of its own before it launches the real one.
+  const bool is_worth_naming = !code.kernel.empty() && !contains(code.kernel, "::EmptyKernel<");
+  const std::string purpose = is_worth_naming ? " for the kernel " + short_name(code.kernel) : "";
   std::string name = code.name;
   if (name.starts_with("the ")) name[0] = 'T';
   const bool is_fatbin = code.image.format == ImageFormat::fatbin;

@@ -96,8 +96,9 @@ Diagnosis ptx_newer_than_driver(const FailedCode& code, const Code& ptx, Version
     found.because("It was made by {}.", producer);
   }
   show_package(found, code);
-  const Binary* nvrtc = is_fatbin ? nullptr : loaded_library(*code.process, "libnvrtc.so");
-  if (nvrtc != nullptr) found.because("The program has this NVRTC loaded: {}", binary_path(*nvrtc));
+  const bool may_be_from_nvrtc = !is_fatbin && !code.process->trace().compilations.empty();
+  const Binary* nvrtc = may_be_from_nvrtc ? loaded_library(*code.process, "libnvrtc.so") : nullptr;
+  if (nvrtc != nullptr) found.because("The program compiles with {}", binary_path(*nvrtc));
 
   const Version needed = first_release_with_ptx(ptx.ptx_version) != nullptr ? oldest_driver(ptx) : Version();
   found.fix(Audience::user, "update {}, or install {} made with CUDA {} or older",
