@@ -19,13 +19,21 @@ void* driver_library() {
   return library;
 }
 
+// A real runtime fetches hundreds of entry points and the private tables before it starts, and is known by that.
+[[maybe_unused]] void fetch_entry_points() {
+  driver_function("cuGetExportTable");
+  for (int i = 0; i < 200; ++i) driver_function("cuCtxGetCurrent");
+}
+
 int start_driver() {
   if (driver_library() == nullptr) return cudaErrorInsufficientDriver;
   const auto get_version =
       reinterpret_cast<decltype(&cuDriverGetVersion)>(dlsym(driver_library(), "cuDriverGetVersion"));
   int version = 0;
   if (const CUresult result = get_version(&version)) return result;
-  return version / 1000 < kRuntimeVersion / 1000 ? int{cudaErrorInsufficientDriver} : DRIVER(cuInit)(0);
+  if (version / 1000 < kRuntimeVersion / 1000) return cudaErrorInsufficientDriver;
+  if constexpr (kRuntimeVersion < 12000) fetch_entry_points();
+  return DRIVER(cuInit)(0);
 }
 
 int enter_driver() {
