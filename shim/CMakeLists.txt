@@ -41,4 +41,6 @@ if(CUDATRACE_TESTS)
   add_shim(shim_tsan cudatrace-tsan EXCLUDE_FROM_ALL)
   target_compile_options(shim_tsan PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fsanitize=thread>)
   target_link_options(shim_tsan PRIVATE -fsanitize=thread)
+  # The sanitizer calls dlsym before instrumented code can run.
+  set_source_files_properties(base/libc.cpp hook/api.cpp hook/loader.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 endif()

@@ -58,15 +58,15 @@ fs::path find_shim() {
   return fits_in_ld_preload(shim) ? shim : plain_path_to(shim);
 }
 
-// The shim goes last: sanitizers and allocators need to be first. Two copies of it would each record the other.
+// The shim goes first: it hands each call on to the next preload, and others need not do the same for it.
+// Two copies of it would each record the other.
 std::string preload_list(const fs::path& shim) {
   std::string inherited = inherited_variable("LD_PRELOAD");
   std::ranges::replace(inherited, ' ', ':');
-  std::vector<std::string> libraries;
+  std::vector<std::string> libraries = {shim.string()};
   for (const std::string_view library : split(inherited, ':')) {
     if (!library.empty() && base_name(library) != kShimName) libraries.emplace_back(library);
   }
-  libraries.push_back(shim);
   return joined(libraries, ":");
 }
 

@@ -59,7 +59,7 @@ int open(const char* path, int flags, ...) {
 }
 
 int open64(const char* path, int flags, ...) __attribute__((alias("open")));
-int __open_2(const char* path, int flags) { return open(path, flags); }  // NOLINT(bugprone-reserved-identifier)
+int __open_2(const char* path, int flags) { return open(path, flags); }
 
 int access(const char* path, int mode) {
   REDIRECT(path);
@@ -78,7 +78,7 @@ int stat_redirected(const char* path, struct stat* status) {
   return (int)syscall(SYS_stat, path, status);
 }
 
-int __xstat(int version, const char* path, struct stat* status) {  // NOLINT(bugprone-reserved-identifier)
+int __xstat(int version, const char* path, struct stat* status) {
   (void)version;
   return stat_redirected(path, status);
 }

@@ -12,13 +12,11 @@ namespace {
 enum NvmlResult : int { kOk = 0, kInvalidArgument = 2, kNotSupported = 3, kInsufficientSize = 7, kGpuIsLost = 15 };
 constexpr unsigned kNeighbourPid = 4242;
 
-// NOLINTBEGIN(modernize-avoid-c-arrays)
 struct PciInfo {
   char legacy_bus_id[16];
   unsigned domain, bus, device, device_id, subsystem_id;
   char bus_id[32];
 };
-// NOLINTEND(modernize-avoid-c-arrays)
 
 struct MemoryInfo {
   uint64_t total, free, used;
@@ -37,8 +35,8 @@ struct ProcessInfo {
 
 uint64_t used_by_this_process(const GpuSetup& gpu) {
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  if (driver == nullptr) return 0;
-  return reinterpret_cast<uint64_t (*)(int)>(dlsym(driver, "fake_bytes_used"))(gpu.index);
+  void* bytes_used = driver != nullptr ? dlsym(driver, "fake_bytes_used") : nullptr;
+  return bytes_used != nullptr ? reinterpret_cast<uint64_t (*)(int)>(bytes_used)(gpu.index) : 0;
 }
 
 int copy_text(char* out, unsigned size, const std::string& text) {

@@ -59,6 +59,7 @@ class Child {
 class Sandbox {
  public:
   explicit Sandbox(Variables initial = {});
+  Sandbox(std::initializer_list<Variables::value_type> initial) : Sandbox(Variables(initial)) {}
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
   ~Sandbox();  // keeps the folder when the test has failed

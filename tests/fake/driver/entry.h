@@ -2,7 +2,7 @@
 #pragma once
 
 // Declares every version of every function under its own symbol name.
-#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier)
+#define __CUDA_API_VERSION_INTERNAL
 #include <cuda.h>
 
 #include <atomic>

@@ -32,7 +32,7 @@ CUresult resolve(const char* name, void** out, int version, cuuint64_t flags, CU
 #define FAKE_ENTRY_POINT(name, version, symbol, is_per_thread) \
   {#name, version, reinterpret_cast<void*>(&(symbol)), is_per_thread},
   static const EntryPoint kEntryPoints[] = {
-      // NOLINT(modernize-avoid-c-arrays)
+
 #include "entry_points.inc"
   };
   if (name == nullptr || out == nullptr || version > setup().version) return CUDA_ERROR_INVALID_VALUE;

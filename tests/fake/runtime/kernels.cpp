@@ -86,7 +86,6 @@ cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** arguments, si
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
 
 void** __cudaRegisterFatBinary(void* wrapper) { return reinterpret_cast<void**>(new Registration{wrapper}); }
@@ -161,6 +160,5 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void*
 #endif
 
 }  // extern "C"
-// NOLINTEND(bugprone-reserved-identifier)
 
 }  // namespace cudatrace::fake

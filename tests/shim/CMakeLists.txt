@@ -1,0 +1,21 @@
+add_subdirectory(programs)
+
+find_package(Python3 REQUIRED)
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys; print(sys.executable, end='')" OUTPUT_VARIABLE python)
+execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
+                OUTPUT_VARIABLE asan_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+
+add_executable(shim_test
+  invisibility_test.cpp jobs_test.cpp races_test.cpp routes_test.cpp run_test.cpp size_test.cpp survival_test.cpp)
+target_link_libraries(shim_test PRIVATE analyzer test_support GTest::gtest_main)
+target_compile_definitions(shim_test PRIVATE CUDATRACE_PYTHON="${python}" CUDATRACE_MPIRUN="${CUDATRACE_MPIRUN}"
+  CUDATRACE_JEMALLOC="${CUDATRACE_JEMALLOC}" CUDATRACE_ASAN_RUNTIME="${asan_runtime}")
+add_dependencies(shim_test shim_programs shim cudatrace)
+
+foreach(suite Invisibility Jobs Routes Run Size Survival)
+  add_test(NAME shim.${suite} COMMAND shim_test --gtest_filter=${suite}.*)
+endforeach()
+if(NOT CUDATRACE_SANITIZE)
+  add_test(NAME shim.Races COMMAND shim_test --gtest_filter=Races.*)
+  set_tests_properties(shim.Races PROPERTIES LABELS tsan)
+endif()

@@ -1,0 +1,69 @@
+// Built several times, each with one of the macros below, into libraries for loader_probe.c.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#if defined(LAYER)
+
+// Two layers define one name, as two interposers would.
+int layer(void) {
+  int (*next)(void) = (int (*)(void))dlsym(RTLD_NEXT, "layer");
+  return LAYER + (next != NULL && next != layer ? next() : 0);
+}
+
+#elif defined(SELF_LOOKUP)
+
+void run(void) { printf("found itself %d\n", dlsym(RTLD_DEFAULT, "run") == (void*)run); }
+
+#elif defined(OWN_VARIABLE)
+
+// Loaders such as cuew keep each driver function in a global variable of the same name.
+int (*cuInit)(unsigned);
+
+void run(void) {
+  cuInit = (int (*)(unsigned))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit");
+  printf("variable gives %d\n", cuInit(0));
+}
+
+#elif defined(OWN_FUNCTION)
+
+double cuInit(const char* text, double scale) { return atoi(text) * scale; }
+void run(void) { printf("function gives %g\n", cuInit("21", 2.0)); }
+
+#elif defined(LINKED_TO_DRIVER)
+
+#include <cuda.h>
+
+// The grid's width tells the trace's reader which plugin launched.
+void run(void) {
+  static const char text[] = ".version 7.0\n.target sm_75\n.entry step()\n{\nret;\n}\n";
+  CUcontext context = NULL;
+  CUmodule module = NULL;
+  CUfunction step = NULL;
+  cuInit(0);
+  cuDevicePrimaryCtxRetain(&context, 0);
+  cuCtxSetCurrent(context);
+  cuModuleLoadData(&module, text);
+  cuModuleGetFunction(&step, module, "step");
+  for (int i = 0; i < 3; ++i) {
+    printf("launch %d\n", cuLaunchKernel(step, LINKED_TO_DRIVER, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+  }
+  CUresult (*synchronize)(void) = (CUresult(*)(void))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxSynchronize");
+  printf("wait %d\n", synchronize());
+}
+
+#elif defined(LINKED_TO_RUNTIME)
+
+int cudaRuntimeGetVersion(int* version);
+int cudaSetDevice(int device);
+int cudaGetLastError(void);
+
+void run(void) {
+  int version = 0;
+  cudaRuntimeGetVersion(&version);
+  const int result = cudaSetDevice(LINKED_TO_RUNTIME);
+  printf("plugin %d has cudart %d: %d, then %d\n", LINKED_TO_RUNTIME, version / 1000, result, cudaGetLastError());
+}
+
+#endif
