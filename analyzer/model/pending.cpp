@@ -28,6 +28,8 @@ class PendingSearch {
       if (!call.has(Call::kCaptured)) see_launch(call, kind);
     } else if (kind == CallKind::wait) {
       see_wait(call);
+    } else if (call.name() == "cuStreamQuery") {
+      finish_stream(call);
     } else if (call.name() == "cuMemcpyDtoH") {
       finish_stream(call);
       if (stream_of(call) == kLegacyStream) legacy_barriers_.try_emplace(call.context, call.start);

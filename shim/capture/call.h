@@ -52,7 +52,9 @@ class Call : Pinned {
 
   [[nodiscard]] bool failed() const { return is_failure(record.result); }
   [[nodiscard]] bool is_driver() const { return info.api == format::Api::driver; }
-  [[nodiscard]] bool is_compiler() const { return info.api >= format::Api::nvrtc; }
+  [[nodiscard]] bool is_compiler() const {
+    return info.api == format::Api::nvrtc || info.api == format::Api::nvjitlink;
+  }
   [[nodiscard]] bool has(Role role) const { return info.roles[static_cast<size_t>(role)] != kNoColumn; }
 
   // The column with that role or one of those after it; 0 when the function has none. Valid after complete().

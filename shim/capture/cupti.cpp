@@ -74,13 +74,15 @@ struct RebuiltFrame {
         alignment = std::max<uint64_t>(alignment, column.source == Source::value ? column.width : 8);
       }
       at = (at + alignment - 1) / alignment * alignment;
-      if (size_t{8} * word + size <= sizeof *this) copy_bytes(reinterpret_cast<uint64_t*>(this) + word, parameters + at, size);
+      if (size_t{8} * word + size <= sizeof *this)
+        copy_bytes(reinterpret_cast<uint64_t*>(this) + word, parameters + at, size);
       at += size;
     }
   }
 };
 
-[[gnu::noinline]] void record_refusal(Thread& thread, format::Id function, format::Time start, const CallbackData& data) {
+[[gnu::noinline]] void record_refusal(Thread& thread, format::Id function, format::Time start,
+                                      const CallbackData& data) {
   const RebuiltFrame arguments(kFunctions[function], data.parameters);
   Call call(thread, function, arguments.frame);
   call.record.start = start;
@@ -91,7 +93,8 @@ struct RebuiltFrame {
 }
 
 void receive_callback(void* /*unused*/, uint32_t domain, uint32_t id, const CallbackData* data) {
-  const format::Id function = domain == kRuntimeDomain && id < kMostCallbacks ? cupti.functions[id].load(std::memory_order_relaxed) : 0;
+  const format::Id function =
+      domain == kRuntimeDomain && id < kMostCallbacks ? cupti.functions[id].load(std::memory_order_relaxed) : 0;
   if (function == 0) return;
   if (data->is_exit == 0) *data->own_word = 0;
   const Visit visit(Visit::kIfOpen);
@@ -99,7 +102,8 @@ void receive_callback(void* /*unused*/, uint32_t domain, uint32_t id, const Call
   if (thread == nullptr) return;
   format::PendingCall& pending = thread->record->outer;
   if (data->is_exit == 0) {
-    if (thread->outer_frame != nullptr || pending.function != 0) return;  // a shared runtime's, which its wrapper records
+    if (thread->outer_frame != nullptr || pending.function != 0)
+      return;  // a shared runtime's, which its wrapper records
     if (thread->counts[function]++ == 0) describe_function(function);
     pending = {.start = thread->stamp(), .function = function};
     *data->own_word = pending.start;
@@ -121,7 +125,8 @@ format::Id watched_function(std::string_view callback, int version) {
   Text<96> word;
   word << " " << take(base, '_') << " ";
   const auto listed = [&](std::string_view list) { return list.find(word.view()) != std::string_view::npos; };
-  const bool wanted = listed(kAlwaysWatched) || (version < 13000 && listed(kWatchedBefore13)) || (version < 12000 && listed(kWatchedBefore12));
+  const bool wanted = listed(kAlwaysWatched) || (version < 13000 && listed(kWatchedBefore13)) ||
+                      (version < 12000 && listed(kWatchedBefore12));
   const std::span<const Wrapper> wrappers = wrappers_named(name.c_str());
   return wanted && !wrappers.empty() ? wrappers.front().function : 0;
 }
@@ -150,8 +155,9 @@ void enable_callbacks(int version) {
 
 // Nsight, compute-sanitizer and cuda-gdb come in through the driver or a preload.
 bool is_under_a_tool() {
-  constexpr std::array kSigns = {"CUDA_INJECTION64_PATH", "NSYS_PROFILING_SESSION_ID", "NV_COMPUTE_PROFILER_PERFWORKS_DIR",
-                                 "NV_SANITIZER_INJECTION_PORT_BASE", "NV_NSIGHT_INJECTION_PORT_BASE"};
+  constexpr std::array kSigns = {"CUDA_INJECTION64_PATH", "NSYS_PROFILING_SESSION_ID",
+                                 "NV_COMPUTE_PROFILER_PERFWORKS_DIR", "NV_SANITIZER_INJECTION_PORT_BASE",
+                                 "NV_NSIGHT_INJECTION_PORT_BASE"};
   return std::ranges::any_of(kSigns, [](const char* name) { return getenv(name) != nullptr; });
 }
 
@@ -189,15 +195,29 @@ void watch_runtime(int version, const char* owner) {
   dlerror();
 }
 
-void give_way_to_cupti_at(uint64_t caller) {
-  if (cupti.unwanted || is_in_own_cupti(caller) || loaded_at(caller).find("cuptiSubscribe").address == 0) return;
+void give_way_to_profiler() {
   cupti.unwanted = true;
   const CuptiClaim claim;
   void* subscriber = claim ? cupti.subscriber.exchange(nullptr) : nullptr;
   if (subscriber == nullptr) return;
   call_cupti("cuptiUnsubscribe", subscriber);
-  if (getenv("CUDATRACE_X_NOFINALIZE") == nullptr) call_cupti("cuptiFinalize");
   status().cupti = CuptiState::gave_way;
+}
+
+uint64_t cupti_function_for_program(void* handle, const char* name) {
+  if (cupti.begin == 0 || handle == RTLD_NEXT || !starts_with(name, "cupti")) return 0;
+  const Visit visit(Visit::kWithoutThread);
+  const uint64_t theirs = address(libc().next_dlsym(handle, name));
+  const LoadedElf original = loaded_at(theirs);
+  const LoadedElf copy = loaded_at(cupti.begin);
+  const uint64_t ours = copy.find(name).address;
+  const bool is_same_release = original.end() - original.begin() == copy.end() - copy.begin() &&
+                               ours - copy.bias() == theirs - original.bias() &&
+                               std::ranges::equal(original.build_id(), copy.build_id());
+  if (theirs == 0 || ours == theirs || !is_same_release) return 0;
+  give_way_to_profiler();
+  dlerror();
+  return ours;
 }
 
 bool is_in_own_cupti(uint64_t return_address) { return return_address >= cupti.begin && return_address < cupti.end; }

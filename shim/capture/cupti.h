@@ -8,10 +8,14 @@ namespace cudatrace::shim {
 // After cuInit, for a runtime of that CUDA version whose own API the shim cannot wrap. `owner` is its file.
 void watch_runtime(int version, const char* owner);
 
-// Code at `caller` is reaching for the driver. If it is a CUPTI of the program's, it needs the one subscription.
-void give_way_to_cupti_at(uint64_t caller);
+// The program is about to ask for the one subscription.
+void give_way_to_profiler();
 
-// Whether a return address is in the shim's own copy of CUPTI.
+// The driver serves only the first CUPTI that a process starts, even after cuptiFinalize. So a program that looks up a
+// function in the library that the shim has a copy of gets the copy's, and the subscription with it. Otherwise 0.
+uint64_t cupti_function_for_program(void* handle, const char* name);
+
+// Whether a return address is in the CUPTI that the shim uses.
 bool is_in_own_cupti(uint64_t return_address);
 
 }  // namespace cudatrace::shim

@@ -10,6 +10,10 @@
 namespace cudatrace::shim {
 namespace {
 
+bool is_python_process() {
+  return static_cast<bool>(first_loaded([](const LoadedElf& elf) { return elf.find("Py_GetVersion").is_function; }));
+}
+
 // The loader reuses any loaded library whose soname matches, so the copy's is changed: libcupti.ct.13.
 void* load_private_copy(const char* path) {
   constexpr std::string_view kSoname = "libcupti.so";
@@ -36,6 +40,13 @@ void* load_private_copy(const char* path) {
   return library;
 }
 
+// The driver serves one CUPTI a process, so a profiler can only work if the shim has the very library that it will use.
+// That is one already loaded, or in Python, where a framework may be imported at any time, the environment's own.
+void* load_for_sharing(const char* path) {
+  if (void* loaded = libc().dlopen(path, RTLD_LAZY | RTLD_NOLOAD)) return loaded;
+  return is_python_process() ? libc().dlopen(path, RTLD_LAZY | RTLD_LOCAL) : load_private_copy(path);
+}
+
 class Search {
  public:
   explicit Search(bool (*accept)(void*)) : accept_(accept) {}
@@ -46,7 +57,7 @@ class Search {
     if (done_ || tries_ == kMostTries || stat(path, &status) != 0 || status.st_ino == last_tried_) return;
     last_tried_ = status.st_ino;
     ++tries_;
-    void* library = load_private_copy(path);
+    void* library = load_for_sharing(path);
     done_ = library != nullptr && accept_(library);
     if (done_) record_fact("cupti", path, ItemType::path);
   }
@@ -55,14 +66,19 @@ class Search {
     suffix_ = suffix;
     const LoadedElf own = first_loaded([](const LoadedElf& elf) { return starts_with(elf.soname(), "libcupti.so"); });
     try_folder({own.path(), static_cast<size_t>(base_name(own.path()) - own.path())}, "");
-    for (std::string_view list = variable("LD_LIBRARY_PATH"); !list.empty();) try_folder(take(list, ':'), "");
-    for (const char* name : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"}) try_prefix(variable(name));
     if (const std::string_view inside = after(owner, "-packages/"); !inside.empty()) {
       try_site_packages({owner, static_cast<size_t>(inside.data() - owner)});
     }
     // A virtual environment that was not activated shows only in how its interpreter was named.
     const std::string_view program = program_invocation_name;
     if (const size_t bin = program.rfind("/bin/"); bin != std::string_view::npos) try_prefix({program.data(), bin});
+    for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) try_prefix(variable(name));
+    for (std::string_view list = variable("PATH"); !list.empty() && is_python_process();) {
+      const std::string_view folder = take(list, ':');
+      if (folder.ends_with("/bin")) try_environment({folder.data(), folder.size() - 4});
+    }
+    for (std::string_view list = variable("LD_LIBRARY_PATH"); !list.empty();) try_folder(take(list, ':'), "");
+    for (const char* name : {"CUDA_HOME", "CUDA_PATH"}) try_prefix(variable(name));
     for (const char* prefix : {"/usr/local/cuda", "/opt/cuda", "/usr"}) try_prefix(prefix);
     File("/usr/local").for_each_entry([&](const char* name) {
       if (starts_with(name, "cuda-")) try_prefix((Text<128>() << "/usr/local/" << name).view());
@@ -84,12 +100,18 @@ class Search {
     for (const char* below : {"/nvidia/cu13/lib", "/nvidia/cuda_cupti/lib"}) try_folder(site, below);
   }
 
-  void try_prefix(std::string_view prefix) {
+  void try_environment(std::string_view prefix) {
     if (done_ || !prefix.starts_with('/')) return;
-    for (const char* below : {"/lib64", "/extras/CUPTI/lib64", "/lib", "/lib/x86_64-linux-gnu"}) try_folder(prefix, below);
-    for (uint64_t minor = 8; minor <= 16; ++minor) {
-      try_site_packages((Text<512>() << prefix << "/lib/python3." << minor << "/site-packages").view());
-    }
+    File((Text<512>() << prefix << "/lib").c_str()).for_each_entry([&](const char* name) {
+      if (starts_with(name, "python3."))
+        try_site_packages((Text<512>() << prefix << "/lib/" << name << "/site-packages").view());
+    });
+  }
+
+  void try_prefix(std::string_view prefix) {
+    try_environment(prefix);
+    for (const char* below : {"/lib64", "/extras/CUPTI/lib64", "/lib", "/lib/x86_64-linux-gnu"})
+      try_folder(prefix, below);
   }
 
   bool (*accept_)(void*);

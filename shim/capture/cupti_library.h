@@ -1,4 +1,4 @@
-// Finds a libcupti that suits the driver, and loads a copy of it that cannot displace the program's own.
+// Finds a libcupti that suits the driver, and loads it so that it does not displace the program's own.
 #pragma once
 
 namespace cudatrace::shim {

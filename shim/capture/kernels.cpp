@@ -193,6 +193,11 @@ const ParameterLayout* layout_of(Kernel& kernel) {
   return layout != nullptr && layout->is_known ? layout : nullptr;
 }
 
+const ParameterLayout* known_layout_of(const Kernel* kernel) {
+  const ParameterLayout* layout = kernel != nullptr ? kernel->layout.load() : nullptr;
+  return is_current(layout) && layout->is_known ? layout : nullptr;
+}
+
 void distrust_kernel_handles() { ++kernels.epoch; }
 
 void record_kernel_attributes(const Call& call) {

@@ -40,6 +40,9 @@ const Kernel* familiar_kernel(uint64_t handle);
 // Null when unknown. The handle must be one that the driver has just accepted.
 const ParameterLayout* layout_of(Kernel& kernel);
 
+// The same without asking the driver, for a launch that failed for some other reason.
+const ParameterLayout* known_layout_of(const Kernel* kernel);
+
 // After an unload a handle may be given out again for another kernel, by a route that the shim does not see.
 void distrust_kernel_handles();
 

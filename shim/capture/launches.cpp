@@ -69,7 +69,7 @@ void track_launch(Call& call) {
   read_launch_attributes(call);
   Kernel* kernel = call.kernel;
   const bool may_ask = kernel != nullptr && (!call.failed() || accepted_kernel_handle(call));
-  const ParameterLayout* layout = may_ask ? layout_of(*kernel) : nullptr;
+  const ParameterLayout* layout = may_ask ? layout_of(*kernel) : known_layout_of(kernel);
   if (layout == nullptr) call.record.flags |= format::Call::kNoArguments;
   if (layout != nullptr && call[Role::arguments] != 0) copy_parameters(call, *layout);
   if (call[Role::arguments] == 0 && call[Role::extra] != 0) copy_buffer(call, layout);

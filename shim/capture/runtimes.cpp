@@ -69,9 +69,25 @@ bool count_lookup(uint64_t caller, std::string_view name, int version) {
 // The program's own static one, or a shared one of a version that has no wrappers. Those inside NVIDIA's libraries are
 // left out: their mistakes are not the user's, and watching has a cost.
 bool is_unwrapped_runtime(const LoadedElf& owner) {
-  if (!starts_with(owner.soname(), "libcudart")) return !is_nvidia_library(owner.path()) && !is_nvidia_library(owner.soname());
-  const auto is_wrapped = [&](const Wrapper& wrapper) { return owner.find(name_of(wrapper), version_of(wrapper)).is_function; };
+  if (!starts_with(owner.soname(), "libcudart"))
+    return !is_nvidia_library(owner.path()) && !is_nvidia_library(owner.soname());
+  const auto is_wrapped = [&](const Wrapper& wrapper) {
+    return owner.find(name_of(wrapper), version_of(wrapper)).is_function;
+  };
   return std::ranges::none_of(wrappers_named("cudaMalloc"), is_wrapped);
+}
+
+// They lie in the file that holds the runtime, or in those that link to it.
+void record_hidden_images(Binary& runtime) {
+  if (!starts_with(runtime.elf.soname(), "libcudart")) return record_sections(runtime, SectionDetail::headers);
+  Words<16> users;
+  first_loaded([&](const LoadedElf& elf) {
+    if (elf.needs(runtime.elf) && !is_nvidia_library(elf.path())) users.push(elf.begin());
+    return false;
+  });
+  for (const uint64_t user : users.view()) {
+    if (Binary* binary = binary_at(user)) record_sections(*binary, SectionDetail::headers);
+  }
 }
 
 }  // namespace
@@ -115,7 +131,7 @@ void examine_runtimes() {
     }
     Binary* binary = binary_with_id(runtime.binary);
     if (binary == nullptr || !is_unwrapped_runtime(binary->elf)) continue;
-    if (runtime.highest_version < kFirstWithPublicLoads) record_sections(*binary, SectionDetail::headers);
+    if (runtime.highest_version < kFirstWithPublicLoads) record_hidden_images(*binary);
     watch_runtime(runtime.highest_version, binary->elf.path());
   }
 }

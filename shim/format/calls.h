@@ -5,7 +5,7 @@
 
 namespace cudatrace::format {
 
-enum class Api : uint32_t { driver = 1, runtime = 2, nvrtc = 3, nvjitlink = 4 };
+enum class Api : uint32_t { driver = 1, runtime = 2, nvrtc = 3, nvjitlink = 4, cupti = 5 };
 
 // Written before a function's first call. Items: name, then a column for each word that its calls carry.
 //

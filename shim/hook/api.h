@@ -102,6 +102,7 @@ enum class Action : uint8_t {
   unregister_image,
   runtime_launch,
   use_host_function,
+  subscribe,
   create_program,
   add_to_program,
   compile,

@@ -86,7 +86,6 @@ extern "C" Outcome cudatrace_dlopen(const Frame* frame) {
   {
     const bool asks_for_driver = is_driver_name(path);
     const Visit visit(asks_for_driver ? Visit::kOpening : Visit::kWithoutThread);
-    if (asks_for_driver) give_way_to_cupti_at(frame->return_address);
     notice_unloads();
     if (session_is_open() && is_nvidia_library(path)) record_library_request(visit.thread(), *frame, asks_for_driver);
   }
@@ -101,6 +100,7 @@ extern "C" Outcome cudatrace_dlsym(const Frame* frame) {
   // Sanitizers and allocators ask with RTLD_NEXT before anything else works.
   if (name == nullptr) return proceed;
   if (last_open.pending && handle != RTLD_NEXT) notice_loads();
+  if (const uint64_t shared_cupti = cupti_function_for_program(handle, name)) return {shared_cupti};
   if (wrappers_named(name).empty() || this_thread.busy) return proceed;
   const KeepErrno keep;
   const uint64_t real = look_up(handle, name, frame->return_address);
@@ -109,7 +109,6 @@ extern "C" Outcome cudatrace_dlsym(const Frame* frame) {
   {
     const Visit visit(Visit::kWithoutThread);
     load_unwinder();
-    give_way_to_cupti_at(frame->return_address);
     if (session_is_open() && is_driver(wrappers_named(name).front())) record_lookup(frame->return_address, name, 0);
   }
   dlerror();

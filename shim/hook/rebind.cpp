@@ -15,15 +15,17 @@ struct Family {
   const char* name;
   const char* version;
 };
-constexpr std::array<Family, 9> kFamilies = {{{"cuInit", ""},
-                                              {"cudaMalloc", "libcudart.so.11.0"},
-                                              {"cudaMalloc", "libcudart.so.12"},
-                                              {"cudaMalloc", "libcudart.so.13"},
-                                              {"nvrtcCreateProgram", "libnvrtc.so.11.2"},
-                                              {"nvrtcCreateProgram", "libnvrtc.so.12"},
-                                              {"nvrtcCreateProgram", "libnvrtc.so.13"},
-                                              {"__nvJitLinkCreate_12_0", "libnvJitLink.so.12"},
-                                              {"__nvJitLinkCreate_13_0", "libnvJitLink.so.13"}}};
+constexpr std::array<Family, 11> kFamilies = {{{"cuInit", ""},
+                                               {"cuptiSubscribe", "libcupti.so.12"},
+                                               {"cuptiSubscribe", "libcupti.so.13"},
+                                               {"cudaMalloc", "libcudart.so.11.0"},
+                                               {"cudaMalloc", "libcudart.so.12"},
+                                               {"cudaMalloc", "libcudart.so.13"},
+                                               {"nvrtcCreateProgram", "libnvrtc.so.11.2"},
+                                               {"nvrtcCreateProgram", "libnvrtc.so.12"},
+                                               {"nvrtcCreateProgram", "libnvrtc.so.13"},
+                                               {"__nvJitLinkCreate_12_0", "libnvJitLink.so.12"},
+                                               {"__nvJitLinkCreate_13_0", "libnvJitLink.so.13"}}};
 
 constinit std::atomic<bool> ambiguous = false;
 

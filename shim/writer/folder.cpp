@@ -98,7 +98,10 @@ FolderRoom::FolderRoom(const Path& trace, uint64_t bytes) {
   }
   folder.for_each_entry([&](const char* name) {
     struct stat status {};
-    if (std::string_view(name).ends_with(format::kExtension) && fstatat(folder_, name, &status, 0) == 0) {
+    const std::string_view text = name;
+    const bool is_ours =
+        text.ends_with(format::kExtension) || (text.starts_with("cudatrace-") && text.ends_with(".zip"));
+    if (is_ours && fstatat(folder_, name, &status, 0) == 0) {
       bytes += status.st_size;
     }
   });

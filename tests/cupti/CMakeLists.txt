@@ -1,6 +1,8 @@
 add_library(fake_cupti SHARED fake_cupti.cpp)
 add_executable(static_runtime static_runtime.cpp)
 set_target_properties(fake_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION 13)
+file(CONFIGURE OUTPUT cupti.map CONTENT "libcupti.so.13 { global: cupti*; local: *; };\n")
+target_link_options(fake_cupti PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/cupti.map)
 set_target_properties(static_runtime PROPERTIES ENABLE_EXPORTS ON)
 foreach(target fake_cupti static_runtime)
   set_target_properties(${target} PROPERTIES

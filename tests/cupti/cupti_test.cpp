@@ -33,12 +33,14 @@ TEST_F(Cupti, OnlyTheCallbacksThatTheRuntimeNeedsAreOn) {
   EXPECT_EQ(run("13000", "list").out, "16 ");
 }
 
-TEST_F(Cupti, TheProgramsProfilerGetsItsOwnLibraryAndTheSubscription) {
-  const Outcome outcome = run("12060", "profile");
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_EQ(outcome.out, built("cupti/libcupti.so.13") + "\n");
-  EXPECT_TRUE(box.diagnose().states({"profiler"}));
+TEST_F(Cupti, TheProgramsProfilerGetsTheSubscription) {
+  for (const char* work : {"profile", "load_then_profile"}) {
+    EXPECT_EQ(run("12060", work).status, 0) << work;
+    EXPECT_TRUE(box.diagnose().states({"profiler"})) << work;
+  }
 }
+
+TEST_F(Cupti, TheShimsCopyDoesNotAnswerToTheSoname) { EXPECT_EQ(run("12060", "displaced").status, 0); }
 
 TEST_F(Cupti, ItStaysOffUnderAToolOrWhenToldTo) {
   box.variables["CUDATRACE_CUPTI"] = "0";

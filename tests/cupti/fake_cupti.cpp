@@ -8,17 +8,19 @@ Subscription& subscription() { return *static_cast<Subscription*>(dlsym(RTLD_DEF
 
 }  // namespace
 
-// Like the real one, it reaches for the driver before it subscribes.
+// As with the real one, only the first copy to start in a process can ever subscribe.
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback, void* /*userdata*/) {
-  if (dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetExportTable") == nullptr) return CUPTI_ERROR_NOT_INITIALIZED;
-  if (subscription().callback != nullptr) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  static const char this_copy = 0;
+  if (subscription().copy == nullptr) subscription().copy = &this_copy;
+  if (subscription().copy != &this_copy || subscription().callback != nullptr)
+    return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   subscription().callback = callback;
   *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&subscription());
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle /*subscriber*/) {
-  subscription() = {};
+  subscription() = {.copy = subscription().copy};
   return CUPTI_SUCCESS;
 }
 

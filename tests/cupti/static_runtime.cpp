@@ -37,11 +37,8 @@ int refuse(CUpti_CallbackId id, const void* parameters, cudaError_t result) {
 
 int start_profiler() {
   void* library = dlopen("libcupti.so.13", RTLD_NOW);
-  Dl_info place{};
   const auto subscribe = reinterpret_cast<decltype(&cuptiSubscribe)>(dlsym(library, "cuptiSubscribe"));
-  dladdr(reinterpret_cast<void*>(subscribe), &place);
   CUpti_SubscriberHandle handle = nullptr;
-  std::printf("%s\n", place.dli_fname);
   return subscribe(
       &handle, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, nullptr);
 }
@@ -49,9 +46,11 @@ int start_profiler() {
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
-  start_runtime(static_cast<int>(std::strtol(argv[1], nullptr, 10)));
   const std::string_view work = argv[2];
-  if (work == "profile") return start_profiler();
+  if (work == "load_then_profile") dlopen("libcupti.so.13", RTLD_NOW);
+  start_runtime(static_cast<int>(std::strtol(argv[1], nullptr, 10)));
+  if (work == "displaced") return dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD) != nullptr ? 1 : 0;
+  if (work.ends_with("profile")) return start_profiler();
   if (work == "choose") {
     const cudaSetDevice_v3020_params parameters{.device = 5};
     return refuse(CUPTI_RUNTIME_TRACE_CBID_cudaSetDevice_v3020, &parameters, cudaErrorInvalidDevice);

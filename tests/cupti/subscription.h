@@ -6,6 +6,7 @@
 #include <array>
 
 struct Subscription {
+  const void* copy;
   CUpti_CallbackFunc callback;
   std::array<bool, CUPTI_RUNTIME_TRACE_CBID_SIZE> enabled;
 };

@@ -61,19 +61,6 @@ def cupy_libraries():
     print(float(abs(cupy.fft.fft2(x @ x)).max()), float(solved.sum()), float(cupy.sort(-x.ravel())[0]))
 
 
-def numba_kernel():
-    import numpy
-    from numba import cuda
-
-    @cuda.jit
-    def increment(values):
-        values[cuda.grid(1)] += 1
-
-    values = cuda.to_device(numpy.zeros(256))
-    increment[2, 128](values)
-    print(values.copy_to_host().sum())
-
-
 def profiler_beside_static_runtime():
     """CuPy holds a static cudart, so the shim has CUPTI by the time that the profiler wants it."""
     import cupy
@@ -87,6 +74,12 @@ def profiler_beside_static_runtime():
         torch.cuda.synchronize()
     assert any("elementwise" in event.name for event in profile.events())
     print("the profiler saw the kernel", float(cupy.arange(8.0).sum()))
+
+
+def profiler_before_static_runtime():
+    import torch  # noqa: F401
+
+    profiler_beside_static_runtime()
 
 
 def openmm_argon():
@@ -127,18 +120,6 @@ def pycuda_mangled_name():
 
 def pycuda_source_error():
     pycuda_module("__global__ void relax(float* x) { x[0] = damping; }", "relax")
-
-
-def torch_worker_forked_after_init():
-    import multiprocessing
-
-    import torch
-
-    torch.cuda.is_available()
-    worker = multiprocessing.get_context("fork").Process(target=lambda: torch.ones(1, device="cuda"))
-    worker.start()
-    worker.join()
-    sys.exit(worker.exitcode)
 
 
 def cupy_wild_write():

@@ -1,6 +1,7 @@
 // No entry of an image runs here: because of the GPU, the driver or the environment.
 #include <cstdlib>
 #include <ranges>
+#include <set>
 
 #include "analyzer/image/releases.h"
 #include "analyzer/model/results.h"
@@ -191,11 +192,16 @@ std::optional<Diagnosis> hidden_runtime_has_no_code(const Process& process, cons
   code->is_guess = true;
   std::optional<Diagnosis> found = no_entry_runs(*code);
   if (!found) return std::nullopt;
-  found->because("None of its kernels can have run. Its built-in CUDA runtime refuses them where no call shows it.");
+  found->because("None of its kernels can have run. Its CUDA runtime refuses them where no call shows it.");
   const bool ended_badly = !process.peer().running && !process.peer().exited_cleanly();
   const bool was_in_use = process.last_launch() == 0 || made_last_call(process, binary);
   found->severity = ended_badly && was_in_use ? Severity::error : Severity::note;
   found->circumstantial = true;
+  for (const Failure& failure : process.failures()) {
+    const bool is_its_refusal = failure.result == result::kUnseen &&
+                                std::ranges::count(process.stacks().binaries(failure.stack()), &binary) != 0;
+    if (is_its_refusal) found->claims.push_back(&failure);
+  }
   return about_code(std::move(*found), *code);
 }
 
@@ -212,15 +218,28 @@ std::optional<Diagnosis> no_entry_runs(const FailedCode& code) {
 
 // A static cudart before 12 loads through private tables. Without CUPTI, all that shows is what its binary holds.
 std::vector<Diagnosis> code_never_ran(const Process& process) {
+  constexpr int kFirstWrapped = 11000;
   constexpr int kFirstWithPublicLoads = 12000;
   const bool refusal_was_seen = std::ranges::any_of(process.failures(), [](const Failure& failure) {
     return failure.runtime != nullptr && failure.has_result({result::kInvalidDeviceFunction, result::kNoBinaryForGpu});
   });
   std::vector<Diagnosis> all;
   if (refusal_was_seen) return all;
+  std::set<Id> owners;
   for (const CudaRuntime& runtime : runtimes_of(process)) {
-    if (!runtime.is_static || runtime.version >= kFirstWithPublicLoads || !belongs_to_program(runtime)) continue;
-    if (auto found = hidden_runtime_has_no_code(process, *runtime.binary)) all.push_back(std::move(*found));
+    if (runtime.is_static && runtime.version < kFirstWithPublicLoads && belongs_to_program(runtime)) {
+      owners.insert(runtime.binary->id);
+    }
+    // A shared one that is too old to be wrapped serves the binaries whose sections the shim read.
+    if (!runtime.is_static && runtime.version != 0 && runtime.version < kFirstWrapped) {
+      for (const auto& [binary, sections] : process.trace().module_ids) owners.insert(binary);
+    }
+  }
+  for (const Id owner : owners) {
+    const Binary* binary = process.binary(owner);
+    if (auto found = binary != nullptr ? hidden_runtime_has_no_code(process, *binary) : std::nullopt) {
+      all.push_back(std::move(*found));
+    }
   }
   return all;
 }

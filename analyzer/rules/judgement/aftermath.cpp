@@ -186,6 +186,14 @@ bool Aftermath::was_retried(const Failure& failure) const {
   }
 }
 
+bool Aftermath::another_load_followed(const Failure& failure) const {
+  if (kind(failure) != CallKind::load || !failure.has_result(result::kFileNotFound)) return false;
+  return std::ranges::any_of(process_->calls_between(failure.call->finish(), kEndOfTime), [&](const Call& call) {
+    return process_->kind_of(call) == CallKind::load && call.thread == failure.thread() &&
+           call.result != failure.result;
+  });
+}
+
 bool Aftermath::was_candidate(const Failure& failure) const {
   if (!launch_followed(failure)) return false;
   if (failure.stack() != 0 && last_success_by_stack_.contains(failure.stack())) return true;

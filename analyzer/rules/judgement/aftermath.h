@@ -37,6 +37,8 @@ class Aftermath {
   // The program ended without ever waiting for the last kernel that it launched.
   bool ended_unsynchronized() const { return last_wait_ < process_->last_launch(); }
 
+  // A file that was not there, after which the program tried to load something else.
+  bool another_load_followed(const Failure& failure) const;
   // The same thing was asked again, and granted.
   bool was_retried(const Failure& failure) const;
   // The same launch site has also run other kernels, as an autotuner's does, or another kernel took its arguments.

@@ -157,6 +157,9 @@ class IncidentScale {
   }
 
   Ruling code_not_loaded(const Incident& incident, bool suspect) const {
+    // A cache is tried before the code is compiled, and whatever became of that second try is what matters.
+    const bool fell_back = !incident.spread && after_->another_load_followed(*incident.last);
+    if (fell_back) return {.reason = "other code was tried", .needs_cause = true};
     if (incident.spread || no_kernel_ran()) return {.weight = Weight::error};
     // With no symbols, a static runtime's look-up for a launch cannot be told from one for a query.
     const Failure& failure = *incident.first;

@@ -90,10 +90,10 @@ Diagnosis own_allocations(const Shortage& shortage) {
   const bool decides = account.free && account.own > capped_sum(account.foreign(), account.managed) &&
                        account.own >= excess(account.overhead, account.usual_overhead());
   Diagnosis found(Cause::oom_own_allocations, decides ? Confidence::proven : Confidence::likely,
-                  "{}: {} {} of the GPU's {}{}", failed_request(shortage),
+                  "{}: {} {}{} of the GPU's {}{}", failed_request(shortage),
                   pool.empty() ? "the program itself holds" : pool + " has reserved",
-                  readable_size(charged_to_us(account)), readable_size(account.total),
-                  grower != nullptr ? ", and one place kept allocating more" : "");
+                  account.untracked != 0 ? "at least " : "", readable_size(charged_to_us(account)),
+                  readable_size(account.total), grower != nullptr ? ", and one place kept allocating more" : "");
   found.subject = "own allocations";
   add_account(found, shortage.failure, account);
   advise_on_own(found, process, account);
