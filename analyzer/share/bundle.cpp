@@ -52,13 +52,13 @@ void redact_symbols(std::vector<ResolvedBinary>& symbols, const Redactor& redact
 }
 
 // What an earlier bundle left out is still left out.
-void inherit_omissions(const std::vector<TraceInput>& sources, Manifest& manifest) {
+void inherit_omissions(const std::vector<TraceInput>& sources, const Redactor& redactor, Manifest& manifest) {
   std::set<const Manifest*> seen;
   for (const TraceInput& source : sources) {
     if (!source.bundle || !seen.insert(source.bundle.get()).second) continue;
     std::ranges::copy(source.bundle->omitted_ranks, std::back_inserter(manifest.omitted_ranks));
-    if (source.bundle->redacted || !manifest.redacted) {
-      std::ranges::copy(source.bundle->notes, std::back_inserter(manifest.notes));
+    for (const std::string& note : source.bundle->notes) {
+      manifest.notes.push_back(manifest.redacted ? redactor.text(note, TextKind::prose) : note);
     }
   }
 }
@@ -103,7 +103,7 @@ Bundle make_bundle(const std::vector<TraceInput>& inputs, const Report& report, 
   }
   Manifest manifest{.written_by = options.written_by, .redacted = options.redact, .symbols = symbolizer.resolved()};
   if (options.redact) redact_symbols(manifest.symbols, learned);
-  inherit_omissions(sources, manifest);
+  inherit_omissions(sources, learned, manifest);
   if (const size_t others = inputs.size() - sources.size(); others != 0) {
     manifest.notes.push_back(
         fmt::format("The bundle leaves out {} from earlier runs or beyond reading.", counted(others, "trace")));

@@ -1,6 +1,6 @@
 #include "analyzer/share/redacted_image.h"
 
-#include <lz4hc.h>
+#include <lz4.h>
 #include <zstd.h>
 
 #include "analyzer/image/image.h"
@@ -9,38 +9,60 @@
 namespace cudatrace {
 namespace {
 
-// In a fatbin entry's header.
+// In a fatbin's header, and in an entry's.
+constexpr size_t kBodySizeOffset = 8;
+constexpr size_t kPaddedSizeOffset = 8;
 constexpr size_t kCompressedSizeOffset = 16;
-// It must pack at least as well as nvcc did, to fit in the old place.
-constexpr int kRepackingZstdLevel = 19;
 
-std::optional<std::string> repacked(const FatbinEntry& entry, Bytes plain) {
-  std::string packed(entry.payload.size(), '\0');
-  const size_t size = entry.code.packing == Packing::zstd
-                          ? ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), kRepackingZstdLevel)
-                          : LZ4_compress_HC(plain.data(), packed.data(), static_cast<int>(plain.size()),
-                                            static_cast<int>(packed.size()), LZ4HC_CLEVEL_MAX);
-  if (size == 0 || size > packed.size()) return std::nullopt;
+template <class T>
+void store_at(std::string& bytes, size_t offset, T value) {
+  bytes.replace(offset, sizeof value, bytes_of(value));
+}
+
+// In the same way as before: an old driver's refusal of zstd may be the very fault.
+std::string repacked(Packing packing, Bytes plain) {
+  const int plain_size = static_cast<int>(plain.size());
+  std::string packed(std::max<size_t>(ZSTD_compressBound(plain.size()), LZ4_compressBound(plain_size)), '\0');
+  const size_t size =
+      packing == Packing::zstd
+          ? ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), ZSTD_CLEVEL_DEFAULT)
+          : LZ4_compress_default(plain.data(), packed.data(), plain_size, static_cast<int>(packed.size()));
+  if (size == 0 || size > packed.size()) throw InputError("a fatbin entry cannot be compressed");
   packed.resize(size);
   return packed;
 }
 
+// `whole` runs from the entry's header to the next entry's. A compressed one may come out longer.
+std::string redacted_entry(const FatbinEntry& entry, Bytes whole, const Redactor& redactor) {
+  if (entry.code.packing == Packing::plain) return redactor.same_length(whole, TextKind::prose);
+  std::string header = redactor.same_length(whole.substr(0, entry.header_size), TextKind::prose);
+  const std::string plain = unpack(entry);
+  std::string redacted = redactor.same_length(plain, TextKind::prose);
+  if (redacted == plain) return header.append(whole.substr(entry.header_size));
+  redacted.resize(entry.unpacked_size);
+  std::string payload = repacked(entry.code.packing, redacted);
+  store_at<uint32_t>(header, kCompressedSizeOffset, payload.size());
+  payload.resize(std::max(entry.padded_size, format::padded(payload.size())));
+  store_at<uint64_t>(header, kPaddedSizeOffset, payload.size());
+  return header + payload;
+}
+
 std::optional<std::string> redacted_fatbin(Bytes original, const Redactor& redactor) {
-  std::string bytes = redactor.same_length(original, TextKind::prose);
-  for (const FatbinEntry& entry : read_fatbin(original).entries) {
-    if (!is_readable(entry)) return std::nullopt;
-    if (entry.code.packing == Packing::plain) continue;
-    const auto at = static_cast<size_t>(entry.payload.data() - original.data());
-    std::string plain = unpack(entry);
-    plain.resize(entry.unpacked_size);
-    const std::string redacted = redactor.same_length(plain, TextKind::prose);
-    std::optional<std::string> packed = redacted == plain ? std::string(entry.payload) : repacked(entry, redacted);
-    if (!packed) return std::nullopt;
-    const auto size = static_cast<uint32_t>(packed->size());
-    bytes.replace(at - entry.header_size + kCompressedSizeOffset, sizeof size, bytes_of(size));
-    packed->resize(entry.payload.size());
-    bytes.replace(at, packed->size(), *packed);
+  const Fatbin fatbin = read_fatbin(original);
+  if (fatbin.truncated || fatbin.entries.empty() || !std::ranges::all_of(fatbin.entries, is_readable)) {
+    return std::nullopt;
   }
+  const auto start_of = [&](const FatbinEntry& entry) {
+    return entry.payload.data() - original.data() - entry.header_size;
+  };
+  const size_t header_size = start_of(fatbin.entries.front());
+  std::string bytes(original.substr(0, header_size));
+  for (const FatbinEntry& entry : fatbin.entries) {
+    bytes += redacted_entry(entry, slice(original, start_of(entry), entry.header_size + entry.padded_size), redactor);
+  }
+  store_at<uint64_t>(bytes, kBodySizeOffset, bytes.size() - header_size);
+  // A file may hold more fatbins, which the driver ignores.
+  bytes.resize(std::max(bytes.size(), original.size()));
   return bytes;
 }
 

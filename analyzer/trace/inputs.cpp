@@ -114,7 +114,23 @@ std::vector<TraceInput> traces_in_folder(const std::string& folder) {
   return inputs;
 }
 
+bool leads_through_file(const std::string& path) {
+  return contains(path, "/") && access(path.c_str(), F_OK) != 0 && errno == ENOTDIR;
+}
+
+// A report names a trace in an archive as ARCHIVE/MEMBER, so the commands that it suggests must work with that.
+std::vector<TraceInput> member_at(const std::string& path) {
+  std::string archive = path;
+  while (leads_through_file(archive)) archive.resize(archive.rfind('/'));
+  std::vector<TraceInput> inputs = traces_in_file(archive);
+  std::erase_if(inputs, [&](const TraceInput& input) { return input.name != path; });
+  if (inputs.empty()) throw InputError("{} holds no trace named {}", archive, path.substr(archive.size()));
+  inputs.front().named = true;
+  return inputs;
+}
+
 std::vector<TraceInput> traces_at(const std::string& path) {
+  if (leads_through_file(path)) return member_at(path);
   std::vector<TraceInput> inputs = is_folder(path) ? traces_in_folder(path) : traces_in_file(path);
   keep_outermost(inputs);
   // Whoever made a bundle has already chosen its runs.

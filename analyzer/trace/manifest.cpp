@@ -7,9 +7,11 @@
 namespace cudatrace {
 namespace {
 
-using ManifestJson = nlohmann::ordered_json;
+// Not ordered_json, which copies its values as it grows: a copy recurses as deep as a stranger has nested them.
+using ManifestJson = nlohmann::json;
 
 constexpr const char* kVersionKey = "cudatrace_bundle";
+constexpr size_t kMaxInlinedFrames = 256;
 
 ManifestJson symbols_json(const ResolvedBinary& resolved) {
   ManifestJson frames = ManifestJson::array();
@@ -25,20 +27,25 @@ ManifestJson symbols_json(const ResolvedBinary& resolved) {
           {"mtime_ns", binary.mtime_ns}, {"frames", std::move(frames)}, {"functions", std::move(functions)}};
 }
 
-ResolvedBinary symbols_from(const ManifestJson& json) {
-  ResolvedBinary resolved{{json.at("path"), json.at("build_id"), json.at("size"), json.at("mtime_ns")}};
-  for (const ManifestJson& row : json.at("frames")) {
-    resolved.frames[row.at(0)].push_back(
-        {.inlined = row.at(4), .function = row.at(1), .file = row.at(2), .line = row.at(3)});
-  }
-  for (const ManifestJson& row : json.at("functions")) resolved.functions[row.at(0)] = {row.at(1), row.at(2)};
-  return resolved;
+// The library would also convert a float, however large.
+template <class T = uint64_t>
+T integer_in(const ManifestJson& json) {
+  if (json.is_number_float()) return 0;
+  return json.get<T>();
 }
 
-// Copying a JSON value recurses, and a stranger chooses how deep. A float has no safe conversion to an integer.
-bool is_plain_json(int depth, ManifestJson::parse_event_t /*event*/, const ManifestJson& value) {
-  constexpr int kMaxDepth = 16;
-  return depth <= kMaxDepth && !value.is_number_float();
+ResolvedBinary symbols_from(const ManifestJson& json) {
+  ResolvedBinary resolved{
+      {json.at("path"), json.at("build_id"), integer_in(json.at("size")), integer_in(json.at("mtime_ns"))}};
+  for (const ManifestJson& row : json.at("frames")) {
+    Stack& frames = resolved.frames[integer_in(row.at(0))];
+    if (frames.size() == kMaxInlinedFrames) continue;
+    frames.push_back(
+        {.inlined = row.at(4), .function = row.at(1), .file = row.at(2), .line = integer_in<uint32_t>(row.at(3))});
+  }
+  for (const ManifestJson& row : json.at("functions"))
+    resolved.functions[integer_in(row.at(0))] = {row.at(1), row.at(2)};
+  return resolved;
 }
 
 }  // namespace
@@ -61,15 +68,15 @@ std::optional<Manifest> read_manifest(Bytes bytes, std::string_view name) try {
   if (bytes.size() > kMaxManifestSize) {
     throw InputError("{} is over the limit of {} for a manifest", name, readable_size(kMaxManifestSize));
   }
-  const ManifestJson json = ManifestJson::parse(bytes, is_plain_json);
-  if (const int64_t version = json.at(kVersionKey); version > kBundleVersion) {
+  const ManifestJson json = ManifestJson::parse(bytes);
+  if (const uint64_t version = integer_in(json.at(kVersionKey)); version > kBundleVersion) {
     throw InputError("{} has bundle format {}; expected {} or older, so read it with a newer cudatrace", name, version,
                      kBundleVersion);
   }
   Manifest manifest{.written_by = json.at("written_by"), .redacted = json.at("redacted"), .images = json.at("images")};
   json.at("traces").get_to(manifest.traces);
   json.at("notes").get_to(manifest.notes);
-  json.at("omitted_ranks").get_to(manifest.omitted_ranks);
+  for (const ManifestJson& rank : json.at("omitted_ranks")) manifest.omitted_ranks.push_back(integer_in<int>(rank));
   for (const ManifestJson& resolved : json.at("symbols")) manifest.symbols.push_back(symbols_from(resolved));
   return manifest;
 } catch (const ManifestJson::exception&) {

@@ -12,7 +12,7 @@ namespace cudatrace {
 
 inline constexpr std::string_view kManifestName = "manifest.json";
 inline constexpr int kBundleVersion = 1;
-inline constexpr uint64_t kMaxManifestSize = uint64_t{256} << 20;
+inline constexpr uint64_t kMaxManifestSize = uint64_t{64} << 20;
 
 struct Manifest {
   std::string written_by;
