@@ -41,13 +41,9 @@ void learn_from_driver(KernelNeeds& needs, const KernelAttributes& answers) {
   if (answers.resident_blocks >= 0) needs.resident_blocks = answers.resident_blocks;
 }
 
-std::vector<ImageKernel> kernels_in_image(const Failure& failure) try {
+std::vector<ImageKernel> kernels_in_image(const Failure& failure) {
   if (failure.image() == nullptr || failure.device() == nullptr) return {};
-  const RecordedImage image = read_recorded_image(*failure.image());
-  const FatbinEntry* entry = image.chosen_entry({.sm = sm_of(*failure.device())});
-  return entry != nullptr && is_readable(*entry) ? read_entry(*entry).contents.kernels : std::vector<ImageKernel>();
-} catch (const InputError&) {
-  return {};  // a damaged image only means less evidence
+  return read_recorded_image(*failure.image()).kernels({.sm = sm_of(*failure.device())});
 }
 
 uint64_t end_of_parameters(const Words& layout) {

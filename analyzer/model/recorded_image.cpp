@@ -16,7 +16,7 @@ namespace {
 using Integrity = RecordedImage::Integrity;
 using format::ImageForm;
 
-// The words of a digest. ImageNames::global_bytes follow them.
+// The words of a digest. ImageNames::global_bytes follow them, and then the figures of each kernel.
 enum DigestWord : uint8_t { kFormatWord, kIntegrityWord, kSizeWord, kToolkitWord, kSuffixWord, kFixedWords };
 
 bool has_all_bytes(const ImageRecord& record) { return record.device_code.size() >= record.size; }
@@ -125,13 +125,43 @@ std::string excerpt_of_ptx(const Trace& trace, Id image, std::string_view text) 
   return with_only_lines(text, numbers);
 }
 
+constexpr std::array kKernelShapes = {&ImageKernel::max_threads, &ImageKernel::required_threads, &ImageKernel::cluster};
+
+// A shape that is not set is all zeros.
+void append_figures(const ImageKernel& kernel, std::vector<uint64_t>& words) {
+  words.insert(words.end(), {kernel.parameter_bytes, kernel.needs_cluster ? 1U : 0U, kernel.registers,
+                             kernel.stack_bytes, kernel.static_shared_bytes});
+  for (const auto member : kKernelShapes) {
+    const ImageKernel::Shape shape = (kernel.*member).value_or(ImageKernel::Shape{});
+    words.insert(words.end(), shape.begin(), shape.end());
+  }
+}
+
+ImageKernel take_figures(std::string name, const Words& digest, size_t& at) {
+  const auto take = [&] { return static_cast<uint32_t>(digest[at++]); };
+  ImageKernel kernel{.name = std::move(name)};
+  kernel.parameter_bytes = take();
+  kernel.needs_cluster = take() != 0;
+  kernel.registers = take();
+  kernel.stack_bytes = take();
+  kernel.static_shared_bytes = digest[at++];
+  for (const auto member : kKernelShapes) {
+    if (const ImageKernel::Shape shape = {take(), take(), take()}; shape[0] != 0) kernel.*member = shape;
+  }
+  return kernel;
+}
+
 bool names_may_decide(const Trace& trace, Id image) {
   const auto is_listed = [&](const auto& entry) {
     return std::ranges::count(entry.second.images.all(), image) != 0 ||
            std::ranges::count(entry.second.relocatable_images.all(), image) != 0;
   };
-  return std::ranges::any_of(trace.module_ids, is_listed) ||
-         std::ranges::any_of(trace.calls, [&](const Call& call) { return call.image == image && call.failed(); });
+  const auto failed_with_it = [&](const Call& call) {
+    if (!call.failed()) return false;
+    const Kernel* kernel = find_id(trace.kernels, call.kernel);
+    return call.image == image || (kernel != nullptr && kernel->image == image);
+  };
+  return std::ranges::any_of(trace.module_ids, is_listed) || std::ranges::any_of(trace.calls, failed_with_it);
 }
 
 }  // namespace
@@ -164,6 +194,21 @@ std::optional<ImageNames> RecordedImage::names(const Platform& platform) const {
   for (ImageVariable& variable : read->contents.variables) {
     found.variables.push_back(std::move(variable.name));
     found.global_bytes.push_back(variable.space == ImageVariable::Space::global ? variable.size : 0);
+  }
+  return found;
+}
+
+std::vector<ImageKernel> RecordedImage::kernels(const Platform& platform) const {
+  const auto& lists = record->digest_names;
+  if (lists.size() != 3) {
+    const FatbinEntry* entry = chosen_entry(platform);
+    std::optional<UnpackedEntry> read = entry != nullptr ? try_to_read(*entry) : std::nullopt;
+    return read ? std::move(read->contents.kernels) : std::vector<ImageKernel>();
+  }
+  std::vector<ImageKernel> found;
+  size_t at = kFixedWords + digest_names(lists[1]).size();
+  for (std::string& name : digest_names(lists[0])) {
+    if (at < record->digest.size()) found.push_back(take_figures(std::move(name), record->digest, at));
   }
   return found;
 }
@@ -221,7 +266,10 @@ void append_digest(TraceWriter& writer, const Trace& trace, const ImageRecord& r
       static_cast<uint64_t>(*image.format), static_cast<uint64_t>(image.integrity), image.expected_size,
       static_cast<uint64_t>(toolkit.major) * 1000 + static_cast<uint64_t>(toolkit.minor) * 10,
       static_cast<uint64_t>(suffix)};
-  if (names) words.insert(words.end(), names->global_bytes.begin(), names->global_bytes.end());
+  if (names) {
+    words.insert(words.end(), names->global_bytes.begin(), names->global_bytes.end());
+    for (const ImageKernel& kernel : image.kernels(platform)) append_figures(kernel, words);
+  }
   writer.record(format::ImageContents{.image = record.id}).words(words);
   if (const std::string text = image.text(platform); !text.empty()) {
     writer.item(ItemType::excerpt,
