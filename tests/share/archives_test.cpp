@@ -1,0 +1,98 @@
+#include <filesystem>
+
+#include "analyzer/share/zip.h"
+#include "analyzer/support/file.h"
+#include "tests/share/stories.h"
+
+namespace cudatrace {
+namespace {
+
+std::string zip_of(const std::map<std::string, std::string>& members) {
+  ZipWriter zip;
+  for (const auto& [name, bytes] : members) zip.add(name, bytes);
+  return zip.finish();
+}
+
+std::string refusal_of(const std::string& bytes) {
+  try {
+    report_on(traces_in_archive("sent.zip", bytes));
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "it was read";
+}
+
+TEST(Archives, ATraceOpensHoweverItArrives) {
+  const test::Sandbox box;
+  std::filesystem::create_directories(box.path("mes données/été 1"));
+  write_file(box.path("mes données/été 1/trace copy.txt"), failing_trace());
+  write_file(box.path("bundle.zip"), bundle_of({trace_in_memory("t", failing_trace())}).zip);
+  const std::string script = R"(set -e
+    tar cf plain.tar mes*; tar czf renamed.log mes*; gzip -c mes*/*/* >lone.gz; "$0" -m zipfile -c user.zip mes*
+    "$0" -m zipfile -c twice.zip bundle.zip; mkdir -p in/a; cp bundle.zip in/a/attachment; tar czf both.tgz in mes*
+    "$0" -m zipfile -e bundle.zip unzipped; tar cf rezipped.tar unzipped)";
+  ASSERT_EQ(box.run_plain({"sh", "-c", script, PYTHON}).status, 0);
+  for (const char* arrival : {"mes données", "plain.tar", "renamed.log", "lone.gz", "user.zip", "bundle.zip",
+                              "twice.zip", "in", "both.tgz", "unzipped", "rezipped.tar"}) {
+    const std::vector<TraceInput> inputs = find_traces({box.path(arrival), box.path(arrival)});
+    ASSERT_EQ(inputs.size(), 1) << arrival;
+    EXPECT_EQ(verdicts(report_on(inputs)), "error:device-ordinal") << arrival;
+    EXPECT_EQ(find_traces({inputs[0].name}).at(0).read(), inputs[0].read()) << arrival;
+  }
+  for (const char* arrival : {"twice.zip", "unzipped", "rezipped.tar"})
+    EXPECT_TRUE(find_traces({box.path(arrival)})[0].bundle);
+  EXPECT_EQ(
+      box.run_plain({"sh", "-c", "cat bundle.zip | \"$0\" report /dev/stdin", test::built("bin/cudatrace")}).status, 1);
+}
+
+TEST(Archives, ClutterIsPassedOver) {
+  const auto inputs = traces_in_archive("mac.zip", zip_of({{"out/a.cudatrace", failing_trace()},
+                                                           {"__MACOSX/out/._a.cudatrace", std::string("\0\5\26\7", 4)},
+                                                           {"out/.DS_Store", "x"},
+                                                           {"out/manifest.json", R"({"name": "another program's"})"}}));
+  ASSERT_EQ(inputs.size(), 1);
+  EXPECT_TRUE(report_on(inputs).blind_spots.empty());
+}
+
+TEST(Archives, NoMembersNameReachesTheDisk) {
+  const test::Sandbox box;
+  Story story;
+  story.start().writer.record(format::Compilation{}).item(ItemType::path, "../../k.cu").item(ItemType::source, "x");
+  write_file(box.path("sent.zip"), zip_of({{"../a.cudatrace", story.bytes()}, {box.path("planted"), "x"}}));
+  const auto before = files_under(box.path());
+  ASSERT_EQ(box.cudatrace({"extract", "sent.zip", "-o", "deep/out"}).status, 0);
+  EXPECT_EQ(files_under(box.path("deep/out")).size(), 1);
+  EXPECT_EQ(files_under(box.path()).size(), before.size() + 1);
+}
+
+TEST(Archives, WhatCannotBeReadIsRefusedWithTheReason) {
+  const std::string trace = failing_trace();
+  const std::string whole = zip_of({{"a", trace}});
+  std::string nested = whole;
+  for (int level = 0; level < ArchiveLimits().nesting; ++level) nested = zip_of({{"inner.zip", nested}});
+  const auto with_manifest = [&](const std::string& json) { return zip_of({{"a", trace}, {"manifest.json", json}}); };
+  const std::pair<std::string, std::string> cases[] = {
+      {zip_of({{"notes.txt", "hello"}}), "sent.zip holds no trace"},
+      {whole.substr(0, whole.size() / 2), "damaged or cut off"},
+      {nested, "nested deeper than the limit of 4"},
+      {with_manifest(R"({"cudatrace_bundle": 2})"), "newer cudatrace"},
+      {with_manifest(R"({"cudatrace_bundle": 1, "notes": 3})"), "manifest.json is damaged"},
+      {with_manifest(R"({"cudatrace_bundle": 1e300})"), "manifest.json is damaged"},
+      {with_manifest(R"({"cudatrace_bundle": )" + std::string(100'000, '[') + std::string(100'000, ']') + "}"),
+       "damaged"},
+  };
+  for (const auto& [bytes, reason] : cases) EXPECT_TRUE(contains(refusal_of(bytes), reason)) << refusal_of(bytes);
+}
+
+TEST(Archives, ALargeJobIsHeldCompressed) {
+  const std::string trace = failing_trace();
+  const uint64_t before = uint64_t{1} << 30;
+  uint64_t held = before;
+  EXPECT_EQ(held_trace("a", trace, held).read(), trace);
+  EXPECT_LT(held - before, trace.size());
+  held = kMaxHeldBytes;
+  EXPECT_THROW(held_trace("a", trace, held), InputError);
+}
+
+}  // namespace
+}  // namespace cudatrace

@@ -1,0 +1,84 @@
+#!/usr/bin/env python3
+"""Checks that a bundle gives the findings of its trace, for every scenario or for the trace folders given.
+
+The scenarios run with the build folder as their home. Redaction so renames it, and the bundle cannot reach a binary.
+"""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+USER = "margarethe"
+RUN_SCENARIOS = Path(__file__).resolve().parent.parent / "gpu/run_scenarios.py"
+# Its own name, folders, GPU UUIDs and ages, which a bundle may change.
+MAY_CHANGE = re.compile(r"\S+\.cudatrace\b|(/[\w.+@-]+)+/|(?<=GPU-)[0-9a-f-]+|(?<=\"age_ns\": )\d+")
+
+
+def findings_of(build: Path, *arguments: str | Path) -> list[str]:
+    command = [build / "bin/cudatrace", "report", "--format", "json", *arguments]
+    ran = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    report = json.loads(ran.stdout)
+    text = json.dumps([ran.returncode, report["findings"], report["handled"]], indent=1)
+    for host in {process["host"] for process in report["processes"]}:
+        text = re.sub(rf"(?<=[Oo]n ){re.escape(host)}\b", "HOST", text)
+    return MAY_CHANGE.sub("", text).splitlines()
+
+
+def problems(build: Path, trace: Path, bundle: Path, symbols: list[str], secrets: list[str]) -> Iterator[str]:
+    expected = findings_of(build, trace, *symbols)
+    for flags in ([], ["--images"]):
+        command = [build / "bin/cudatrace", "bundle", trace, "-o", bundle, *symbols, *flags]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        yield from list(difflib.unified_diff(expected, findings_of(build, bundle), "trace", f"bundle {flags}", n=0))[
+            :12
+        ]
+        with zipfile.ZipFile(bundle) as archive:
+            for name in archive.namelist():
+                member = name.encode() + archive.read(name)
+                yield from (f"{name} holds {secret}" for secret in secrets if secret.encode() in member)
+
+
+def record_scenarios(build: Path, folder: Path) -> list[Path]:
+    environment = os.environ | {"HOME": str(build), "USER": USER}
+    # Whether each report is right is the scenario's own test.
+    subprocess.run([sys.executable, RUN_SCENARIOS, build, "--fake", "--keep", folder], env=environment, check=False)
+    return sorted(folder.glob("*/trace"))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=lambda text: Path(text).resolve())
+    parser.add_argument("traces", nargs="*", type=Path)
+    parser.add_argument("--symbols", help="a folder with the binaries of those traces")
+    options = parser.parse_intermixed_args()
+    symbols = ["--symbols", options.symbols] if options.symbols else []
+    failed = 0
+    with tempfile.TemporaryDirectory(prefix="bundles-") as temporary:
+        traces = options.traces or record_scenarios(options.build, Path(temporary))
+        secrets = [] if options.traces else [USER, f"{options.build}/"]
+
+        def check(number: int) -> list[str]:
+            return list(problems(options.build, traces[number], Path(temporary) / f"{number}.zip", symbols, secrets))
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for trace, found in zip(traces, pool.map(check, range(len(traces)))):
+                if found:
+                    print(f"FAIL {trace}", *map(str.rstrip, found), sep="\n  ", flush=True)
+                    failed += 1
+    print(f"{len(traces) - failed} passed, {failed} failed")
+    return 0 if traces and not failed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,43 @@
+// What the tests of this folder share.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "analyzer/rules/diagnose.h"
+#include "analyzer/share/bundle.h"
+#include "analyzer/support/archive.h"
+#include "analyzer/support/text.h"
+#include "analyzer/trace/archives.h"
+#include "tests/support/sandbox.h"
+#include "tests/trace/story.h"
+
+namespace cudatrace {
+
+inline Bundle bundle_of(const std::vector<TraceInput>& inputs, const BundleOptions& options = {}) {
+  Symbolizer symbolizer;
+  return make_bundle(inputs, diagnose(inputs, symbolizer), symbolizer, options);
+}
+
+inline std::vector<TraceInput> opened(const Bundle& bundle) { return traces_in_archive("bundle.zip", bundle.zip); }
+
+// Every member's name and bytes.
+inline std::string unzipped(const Bundle& bundle) {
+  std::string all;
+  ArchiveBudget budget;
+  visit_archive(bundle.zip, budget, [&](ArchiveMember& member) { all.append(member.name()).append(member.bytes()); });
+  return all;
+}
+
+// Ends with the finding device-ordinal.
+inline Story& ask_for_missing_device(Story& story) {
+  story.call("cuDeviceGet", {.arguments = {{"ordinal", 7}}, .result = 101, .site = "choose"});
+  return story.exit(1);
+}
+
+inline std::string failing_trace(uint32_t pid = 100) {
+  Story story;
+  story.process.pid = pid;
+  return ask_for_missing_device(story.start()).bytes();
+}
+
+}  // namespace cudatrace
