@@ -62,7 +62,7 @@ bool is_the_trace(const File& file) {
 void complain(const char* why) {
   if (trace.complained) return;
   trace.complained = true;
-  say({"cannot write to ", trace.path.view(), " (", why, "); the program runs on, not fully recorded"});
+  say({"cannot write to ", trace.path.view(), " (", why, "); the program runs on, not fully recorded"}, true);
 }
 
 char* mapped_extent(const File& file, uint64_t size) {
@@ -131,7 +131,8 @@ bool open_trace_file(const Destination& destination) {
     return false;
   }
   const auto* header = new (memory) format::FileHeader;
-  trace.first = new (memory + header->first_block) format::BlockHeader{.size = kFirstExtentSize - sizeof *header - sizeof(format::BlockHeader)};
+  trace.first = new (memory + header->first_block)
+      format::BlockHeader{.size = kFirstExtentSize - sizeof *header - sizeof(format::BlockHeader)};
   trace.taken[static_cast<size_t>(Pool::log)] = kFirstExtentSize;
   return true;
 }
@@ -153,7 +154,8 @@ format::BlockHeader* add_block(Pool pool, uint64_t size) {
   }
   taken += size;
   // Magic and size go in as one store, so that a kill cannot part them.
-  shared(*reinterpret_cast<uint64_t*>(memory)).store((size - sizeof(format::BlockHeader)) << 32 | format::kBlockMagic, std::memory_order_release);
+  shared(*reinterpret_cast<uint64_t*>(memory))
+      .store((size - sizeof(format::BlockHeader)) << 32 | format::kBlockMagic, std::memory_order_release);
   return std::launder(reinterpret_cast<format::BlockHeader*>(memory));
 }
 

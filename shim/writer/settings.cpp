@@ -93,8 +93,8 @@ const Path& shim_path() {
   return own_path;
 }
 
-void say(std::initializer_list<std::string_view> parts) {
-  if (settings().quiet) return;
+void say(std::initializer_list<std::string_view> parts, bool is_trouble) {
+  if (settings().quiet && !(is_trouble && settings().persist)) return;
   const NoCancel no_cancel;
   Text<1280> line;
   line << "cudatrace: ";

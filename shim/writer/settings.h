@@ -28,6 +28,7 @@ const Settings& settings();
 const Path& shim_path();
 
 // One line on the program's stderr, unless CUDATRACE_QUIET is set or writing it could do harm.
-void say(std::initializer_list<std::string_view> parts);
+// `run` sets that too, but its user must still hear of trouble.
+void say(std::initializer_list<std::string_view> parts, bool is_trouble = false);
 
 }  // namespace cudatrace::shim
