@@ -17,7 +17,8 @@
 namespace {
 
 constexpr const char* kEmptyKernel =
-    ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry empty(.param .u64 data, .param .u32 n)\n{\nret;\n}\n";
+    ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry empty(.param .u64 data, .param .u32 "
+    "n)\n{\nret;\n}\n";
 
 void check(CUresult result) {
   if (result == CUDA_SUCCESS) return;
@@ -53,7 +54,8 @@ Costs compare(int rounds, int batch, Call call, Between between) {
       between();
       const auto start = std::chrono::steady_clock::now();
       for (int i = 0; i < batch; ++i) call(traced);
-      cost[traced ? 1 : 0] = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / batch;
+      cost[traced ? 1 : 0] =
+          std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / batch;
     }
     plain.push_back(cost[0]);
     added.push_back(cost[1] - cost[0]);
@@ -81,7 +83,8 @@ Costs query_from(unsigned count, CUcontext context) {
       pin(index);
       check(cuCtxSetCurrent(context));
       CUdevice device = 0;
-      const Costs costs = compare(201, 5000, [&](bool traced) { get_device[traced ? 1 : 0](&device); }, [&] { together.arrive_and_wait(); });
+      const Costs costs = compare(
+          201, 5000, [&](bool traced) { get_device[traced ? 1 : 0](&device); }, [&] { together.arrive_and_wait(); });
       plain[index] = costs.untraced;
       added[index] = costs.traced - costs.untraced;
     });
@@ -95,8 +98,12 @@ Costs launch(CUfunction kernel) {
   CUdeviceptr data = 0;
   int n = 0;
   std::array<void*, 2> arguments = {&data, &n};
-  return compare(1001, 200, [&](bool traced) { check(launchers[traced ? 1 : 0](kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments.data(), nullptr)); },
-                 [] { check(cuCtxSynchronize()); });
+  return compare(
+      1001, 200,
+      [&](bool traced) {
+        check(launchers[traced ? 1 : 0](kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments.data(), nullptr));
+      },
+      [] { check(cuCtxSynchronize()); });
 }
 
 void print(const char* name, Costs costs) { std::printf("%s %.2f %.2f\n", name, costs.untraced, costs.traced); }

@@ -20,7 +20,9 @@ static double time_launches(int count) {
 int main() {
 #ifdef WITH_CUPTI
   CUpti_SubscriberHandle subscriber;
-  if (cuptiSubscribe(&subscriber, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, nullptr) != CUPTI_SUCCESS) return 1;
+  if (cuptiSubscribe(
+          &subscriber, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, nullptr) != CUPTI_SUCCESS)
+    return 1;
   cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
   cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
 #endif

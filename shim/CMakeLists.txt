@@ -6,7 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.S)
 set(generated ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_command(
   OUTPUT api_tables.inc launches.inc stubs.inc exports.map
-  DEPENDS hook/generate.py ${tables}
+  DEPENDS hook/generate.py hook/api.h ${tables}
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/hook/generate.py ${generated}
   VERBATIM)
 add_custom_target(shim_tables DEPENDS api_tables.inc)

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from clang import cindex
-from clang.cindex import Cursor, CursorKind, Type, TypeKind
+from clang import cindex  # type: ignore[import-not-found]
+from clang.cindex import Cursor, CursorKind, Type, TypeKind  # type: ignore[import-not-found]
 
 # The words of a call's frame, as shim/hook/entry.S lays them out.
 INTEGER_WORDS = range(6)
@@ -106,7 +106,7 @@ class Signature:
 
     def place(self, kind: Type) -> int:
         real = kind.get_canonical()
-        count = (real.get_size() + 7) // 8
+        count: int = (real.get_size() + 7) // 8
         if (
             real.kind == TypeKind.RECORD
             and count <= 2

@@ -46,7 +46,7 @@ inline uint64_t load_column(const char* bytes, const Column& column) {
   return column.width == sizeof(uint16_t) ? *reinterpret_cast<const uint16_t*>(bytes) : static_cast<uint8_t>(*bytes);
 }
 
-// What a column means to an Action. In the order of ROLES in generate.py.
+// What a column means to an Action. generate.py reads this list.
 enum class Role : uint8_t {
   handle,
   size,

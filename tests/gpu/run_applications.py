@@ -30,7 +30,7 @@ APPLICATIONS = {
 
 
 def run(*command):
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=240)
+    return subprocess.run(command, check=False, capture_output=True, text=True, errors="replace", timeout=240)
 
 
 def problem_with(name, cudatrace, keep):

@@ -12,7 +12,7 @@ BUILDS = {"debug": ["-g"], "stripped": ["-O2", "-Xlinker=-s", "--default-stream=
 
 
 def output_of(*command):
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120).stdout
+    return subprocess.run(command, check=False, capture_output=True, text=True, errors="replace", timeout=120).stdout
 
 
 def problem_with(cudatrace, program, name, cause):

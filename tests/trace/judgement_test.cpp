@@ -114,8 +114,11 @@ TEST_F(Judging, AFaultIsOneErrorHoweverOftenItReturns) {
   story.launch(story.kernel("wild"));
   for (const char* symbol : {"cuCtxSynchronize", "cuMemFree_v2", "cuMemAlloc_v2"}) story.call(symbol, {.result = 700});
   story.call("cudaGetLastError", {.result = 700});
-  ASSERT_EQ(alarms_of(story.exit(0)), "error cuCtxSynchronize");
-  EXPECT_EQ(story.report().findings[0].echoes, 3U);
+  const Report report = story.exit(0).report();
+  ASSERT_EQ(report.findings.size(), 1U);
+  EXPECT_EQ(report.findings[0].severity, Severity::error);
+  EXPECT_EQ(report.findings[0].cause, Cause::kernel_illegal_address);
+  EXPECT_EQ(report.findings[0].echoes, 3U);
 }
 
 TEST_F(Judging, ANullHandleFoldsIntoTheLoadThatDidNotFillIt) {
