@@ -127,11 +127,11 @@ build() {
   cmake --build "$1" --parallel "$(nproc)"
 }
 
-# Builds build-test/ under the sanitizers $1, if any. In CI a missing tool is an error; elsewhere its tests skip.
+# Builds build-test/ under the sanitizers in $SANITIZE, if any. In CI a missing tool is an error; elsewhere its tests skip.
 build_suite() {
   local require_tools=OFF
   [[ ${CI:-} == true ]] && require_tools=ON
-  build build-test -DCUDATRACE_TESTS=ON -DCUDATRACE_QUICK_BUILD=ON -DCUDATRACE_SANITIZE="$1" \
+  build build-test -DCUDATRACE_TESTS=ON -DCUDATRACE_QUICK_BUILD=ON -DCUDATRACE_SANITIZE="${SANITIZE:-}" \
     -DCUDATRACE_REQUIRE_TOOLS=$require_tools
 }
 

@@ -4,5 +4,5 @@
 source "$(dirname "$0")/setup.sh"
 
 need_test_tools
-build_suite ""
+build_suite
 run_suite "$@"

@@ -22,7 +22,7 @@ LoadedJob load_job(const std::vector<TraceInput>& inputs) {
   uint64_t kept_bytes = 0;
   for (const TraceInput& input : inputs) {
     try {
-      const std::shared_ptr<const Trace> trace = read_input(input);
+      std::shared_ptr<const Trace> trace = read_input(input);
       Peer& peer = peers.emplace_back(Peer::of(*trace));
       named.push_back(input.named);
       peer.load = [input] { return read_input(input); };

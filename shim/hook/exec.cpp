@@ -114,9 +114,8 @@ auto with_shell_command(const char* command, Run run) {
     if (memory.data() == nullptr) return run(command);
     ShellCommand& wrapped = *new (memory.data()) ShellCommand;
     wrapped << "export";
-    for (const char* added : EnvironmentRepair(environ).added(const_cast<char**>(environment))) {
-      append_quoted(wrapped, added);
-    }
+    const EnvironmentRepair repair(environ);
+    for (const char* added : repair.added(const_cast<char**>(environment))) append_quoted(wrapped, added);
     append_quoted(wrapped << "; exec /bin/sh -c --", command);
     return run((wrapped << " sh").full() ? command : wrapped.c_str());
   });

@@ -39,7 +39,7 @@ void remember_own_variables() {
   for (const char* variable : variables_in(environ)) {
     if (!starts_with(variable, "CUDATRACE_") || persisted.count == persisted.variables.size()) continue;
     const size_t start = persisted.text.size();
-    if ((persisted.text << variable << std::string_view("", 1)).full()) {
+    if ((persisted.text << std::string_view(variable, std::string_view(variable).size() + 1)).full()) {
       persisted.text.cut(start);
     } else {
       persisted.variables[persisted.count++] = const_cast<char*>(persisted.text.c_str()) + start;

@@ -8,12 +8,12 @@ namespace cudatrace::shim {
 
 // What a handler tells entry.S to do.
 struct Outcome {
-  uint64_t value = 0;
-  uint64_t jump_to = 0;  // if not 0: go there with the arguments and the return address as they came
+  uint64_t value;
+  uint64_t jump_to;  // if not 0: go there with the arguments and the return address as they came
 };
 
 // By stub: twice the wrapper's index, plus one for the stub that is handed out.
-extern std::array<std::atomic<uint64_t>, 2 * size_t{kWrapperCount}> targets asm("cudatrace_targets");
+extern constinit std::array<std::atomic<uint64_t>, 2 * size_t{kWrapperCount}> targets asm("cudatrace_targets");
 
 struct Resolution {
   uint64_t target = 0;

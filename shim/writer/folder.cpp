@@ -85,10 +85,10 @@ bool create_trace_file(const Destination& destination, Path& path) {
   return asked.empty() && make_private_folder(path) && create_in(path, destination);
 }
 
-FolderRoom::FolderRoom(const Path& trace, uint64_t bytes) {
+FolderRoom::FolderRoom(const Path& file, uint64_t bytes) {
   if (settings().folder_limit == 0) return;
-  Path path = trace;
-  const File folder(path.cut(base_name(trace.c_str()) - trace.c_str()).c_str(), O_RDONLY | O_DIRECTORY);
+  Path path = file;
+  const File folder(path.cut(base_name(file.c_str()) - file.c_str()).c_str(), O_RDONLY | O_DIRECTORY);
   folder_ = fcntl(folder.descriptor(), F_DUPFD_CLOEXEC, 0);
   const uint64_t deadline = now() + kSecond;
   while (flock(folder_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {

@@ -19,7 +19,7 @@ bool create_trace_file(const Destination& destination, Path& path);
 // The right to add bytes to the folder of a trace, within CUDATRACE_MAX_FOLDER. Other processes wait while it is held.
 class FolderRoom : Pinned {
  public:
-  FolderRoom(const Path& trace, uint64_t bytes);
+  FolderRoom(const Path& file, uint64_t bytes);
   ~FolderRoom();
   explicit operator bool() const { return granted_; }
 

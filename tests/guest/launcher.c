@@ -35,7 +35,7 @@ static pid_t spawn(const char* how) {
   pid_t child = -1;
   if (strcmp(how, "posix_spawn") == 0) errno = posix_spawn(&child, words[0], NULL, NULL, words, kept);
   if (strcmp(how, "posix_spawnp") == 0) errno = posix_spawnp(&child, words[0], NULL, NULL, words, kept);
-  if (strcmp(how, "vfork") == 0 && (child = vfork()) == 0) {
+  if (strcmp(how, "vfork") == 0 && (child = vfork()) == 0) {  // NOLINT(bugprone-unsafe-functions)
     execve(words[0], words, kept);
     _exit(127);
   }

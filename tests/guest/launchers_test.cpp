@@ -110,10 +110,10 @@ TEST_F(Launchers, AnExecEndsTheTraceUnlessItFails) {
   box.variables["LD_PRELOAD"] = Sandbox::kUnset;
   const auto end_after_exec = [&](const std::string& program) {
     box.run_plain({"rm", "-rf", "trace"});
-    box.trace({pythons().back(), "-S", "-c",
-               "import ctypes, os, sys\nctypes.CDLL('libcuda.so.1').cuInit(0)\n"
-               "try: os.execv(sys.argv[1], ['x'])\nexcept OSError: os.kill(os.getpid(), 9)",
-               program});
+    const char* script =
+        "import ctypes, os, sys\nctypes.CDLL('libcuda.so.1').cuInit(0)\n"
+        "try: os.execv(sys.argv[1], ['x'])\nexcept OSError: os.kill(os.getpid(), 9)";
+    box.trace({pythons().back(), "-S", "-c", script, program});
     return only_trace().status.end;
   };
   EXPECT_EQ(end_after_exec("/bin/true"), format::End::replaced);

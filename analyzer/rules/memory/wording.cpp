@@ -76,7 +76,7 @@ std::string describe_pointee(const Pointee& pointee) {
       return pointee.address == 0 ? "null" : fmt::format("null plus {}", pointee.address);
     case live:
     case freed: {
-      const std::string what = (pointee.is(freed) ? "freed " : "") + memory_noun(pointee);
+      std::string what = (pointee.is(freed) ? "freed " : "") + memory_noun(pointee);
       if (pointee.size == 0) return what;
       const std::string where = pointee.offset() == 0 ? "the start of" : counted(pointee.offset(), "byte") + " into";
       return fmt::format("{} {} of {}", where, exact_size(pointee.size), what);

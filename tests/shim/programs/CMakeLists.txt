@@ -66,8 +66,6 @@ add_cuda_source(on_cudart12 plain_nvcc.cu -Xcompiler=-D__NV_LEGACY_LAUNCH)
 add_test_program(with_asan EXECUTABLE SOURCES nothing.c FLAGS -fsanitize=address LINK -fsanitize=address)
 add_test_program(linked_statically EXECUTABLE SOURCES nothing.c LINK -static)
 
-if(NOT CUDATRACE_SANITIZE)
-  add_test_program(workload_tsan EXECUTABLE SOURCES lifetimes.cpp FLAGS -fsanitize=thread
-    LINK scenario_driver -fsanitize=thread)
-  add_dependencies(workload_tsan shim_tsan)
-endif()
+add_test_program(workload_tsan EXECUTABLE SOURCES lifetimes.cpp FLAGS -fsanitize=thread
+  LINK scenario_driver -fsanitize=thread)
+add_dependencies(workload_tsan shim_tsan)
