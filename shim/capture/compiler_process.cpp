@@ -129,6 +129,19 @@ void write_process_compilation(int status) {
   count_dropped(format::Dropped::records);
 }
 
+// nvcc cuts its own arguments at their "=".
+std::span<char*> copy_of(std::span<char*> arguments) {
+  auto* copies = static_cast<char**>(allocate(arguments.size_bytes()));
+  if (copies == nullptr) return arguments;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string_view argument = arguments[i];
+    auto* copy = static_cast<char*>(allocate(argument.size() + 1));
+    if (copy != nullptr) copy_bytes(copy, argument.data(), argument.size());
+    copies[i] = copy != nullptr ? copy : arguments[i];
+  }
+  return {copies, arguments.size()};
+}
+
 }  // namespace
 
 void watch_compiler_process(int argc, char** argv) {
@@ -144,7 +157,7 @@ void watch_compiler_process(int argc, char** argv) {
   }
   compiler.pid = getpid();
   compiler.name << (starts_with(name, "ptxas") ? "ptxas" : name);
-  compiler.arguments = std::span(argv, argc).subspan(1);
+  compiler.arguments = copy_of(std::span(argv, argc).subspan(1));
   compiler.is_beneath_nvcc = has_nvcc_profile();
   start_copying_stderr();
 }

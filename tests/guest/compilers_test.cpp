@@ -155,7 +155,7 @@ TEST_F(Compilers, TheHostCompilerIsRecordedOnlyBeneathNvcc) {
 TEST_F(Compilers, NvccLacksAnOldArchitecture) {
   box.write("empty.cu", "");
   EXPECT_EQ(box.trace(nvcc({"-arch=sm_52", "-c", "empty.cu"})).status, 1);
-  EXPECT_TRUE(box.diagnose().finds("compiler-lacks-arch", "proven", {"sm_52", "13\\."}));
+  EXPECT_TRUE(box.diagnose().finds("compiler-lacks-arch", "proven", {"-arch=sm_52", "13\\."}));
 }
 
 TEST_F(Compilers, OnlyTheOutermostToolRecordsASuccess) {
