@@ -23,6 +23,11 @@ bool add_verb(Verb (*make)()) {
 
 }  // namespace cudatrace
 
+#ifdef __SANITIZE_ADDRESS__
+// The tests start `run` on a fake machine, which is a preload.
+extern "C" const char* __asan_default_options() { return "verify_asan_link_order=0"; }
+#endif
+
 int main(int argc, char** argv) {
   try {
     const int status = cudatrace::dispatch(cudatrace::all_verbs(), {argv + 1, argv + argc});

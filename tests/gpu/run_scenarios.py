@@ -185,6 +185,7 @@ def main() -> int:
     parser.add_argument("--untraced", action="store_true", help="only check that each program behaves as declared")
     parser.add_argument("--keep", type=lambda text: Path(text).resolve(), help="a folder for the traces and reports")
     parser.add_argument("--show", action="store_true", help="print each report")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="run only every Nth scenario")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory(prefix="scenarios-") as temporary:

@@ -12,5 +12,11 @@ target_compile_definitions(share_test PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DI
 add_dependencies(share_test cudatrace shim scenario_healthy scenario_state)
 add_test(NAME share COMMAND share_test)
 
+# A sanitized bundle takes seconds, so that build checks a sample.
+set(every 1)
+if(CUDATRACE_SANITIZE)
+  set(every 12)
+endif()
 add_test(NAME share.scenarios
-  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_bundles.py ${PROJECT_BINARY_DIR})
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_bundles.py ${PROJECT_BINARY_DIR}
+          --every ${every})

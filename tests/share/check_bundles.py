@@ -49,10 +49,11 @@ def problems(build: Path, trace: Path, bundle: Path, symbols: list[str], secrets
                 yield from (f"{name} holds {secret}" for secret in secrets if secret.encode() in member)
 
 
-def record_scenarios(build: Path, folder: Path) -> list[Path]:
+def record_scenarios(build: Path, folder: Path, every: str) -> list[Path]:
     environment = os.environ | {"HOME": str(build), "USER": USER}
     # Whether each report is right is the scenario's own test.
-    subprocess.run([sys.executable, RUN_SCENARIOS, build, "--fake", "--keep", folder], env=environment, check=False)
+    command = [sys.executable, RUN_SCENARIOS, build, "--fake", "--every", every, "--keep", folder]
+    subprocess.run(command, env=environment, check=False)
     return sorted(folder.glob("*/trace"))
 
 
@@ -61,11 +62,12 @@ def main() -> int:
     parser.add_argument("build", type=lambda text: Path(text).resolve())
     parser.add_argument("traces", nargs="*", type=Path)
     parser.add_argument("--symbols", help="a folder with the binaries of those traces")
+    parser.add_argument("--every", default="1", metavar="N", help="take only every Nth scenario")
     options = parser.parse_intermixed_args()
     symbols = ["--symbols", options.symbols] if options.symbols else []
     failed = 0
     with tempfile.TemporaryDirectory(prefix="bundles-") as temporary:
-        traces = options.traces or record_scenarios(options.build, Path(temporary))
+        traces = options.traces or record_scenarios(options.build, Path(temporary), options.every)
         secrets = [] if options.traces else [USER, f"{options.build}/"]
 
         def check(number: int) -> list[str]:
