@@ -170,7 +170,7 @@ class Runner:
     def run_all(self) -> list[bool]:
         together: list[Scenario] = []
         alone: list[Scenario] = []
-        for scenario in self.scenarios():
+        for scenario in list(self.scenarios())[:: self.options.every]:
             (alone if scenario.alone and not self.options.fake else together).append(scenario)
         with ThreadPoolExecutor(self.options.jobs or (1 if self.options.fake else 8)) as pool:
             results = list(pool.map(self.passes, together))
