@@ -205,7 +205,7 @@ void give_way_to_profiler() {
 }
 
 uint64_t cupti_function_for_program(void* handle, const char* name) {
-  if (cupti.begin == 0 || handle == RTLD_NEXT || !starts_with(name, "cupti")) return 0;
+  if (cupti.begin == 0) return 0;
   const Visit visit(Visit::kWithoutThread);
   const uint64_t theirs = address(libc().next_dlsym(handle, name));
   const LoadedElf original = loaded_at(theirs);

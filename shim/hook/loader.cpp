@@ -100,7 +100,9 @@ extern "C" Outcome cudatrace_dlsym(const Frame* frame) {
   // Sanitizers and allocators ask with RTLD_NEXT before anything else works.
   if (name == nullptr) return proceed;
   if (last_open.pending && handle != RTLD_NEXT) notice_loads();
-  if (const uint64_t shared_cupti = cupti_function_for_program(handle, name)) return {shared_cupti};
+  if (handle != RTLD_NEXT && starts_with(name, "cupti")) {
+    if (const uint64_t shared_cupti = cupti_function_for_program(handle, name)) return {shared_cupti};
+  }
   if (wrappers_named(name).empty() || this_thread.busy) return proceed;
   const KeepErrno keep;
   const uint64_t real = look_up(handle, name, frame->return_address);

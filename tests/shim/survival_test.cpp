@@ -17,9 +17,10 @@ class Survival : public ShimTest {
 
   static void expect_works_beside(const std::string& preload) {
     for (const std::string& preloads : {preload + ":" + shim_path(), shim_path() + ":" + preload}) {
-      const Sandbox beside({{"LD_PRELOAD", preloads}, {"ASAN_OPTIONS", "detect_leaks=0"}});
+      Sandbox beside({{"LD_PRELOAD", preloads}, {"ASAN_OPTIONS", "detect_leaks=0"}});
       EXPECT_EQ(beside.run_untraced(workload("healthy_disk")), (Outcome{.status = 1, .out = "failed with 1\n"}))
           << preloads;
+      beside.variables["LD_PRELOAD"] = Sandbox::kUnset;
       EXPECT_TRUE(beside.diagnose().finds("copy-out-of-bounds")) << preloads;
     }
   }
