@@ -22,19 +22,17 @@ class DriverFunction {
   std::atomic<uint64_t> address_ = 0;
 };
 
-#define CUDATRACE_DRIVER_FUNCTIONS(X)                                                                               \
-  X(cuDriverGetVersion)                                                                                             \
-  X(cuLogsRegisterCallback)                                                                                         \
-  X(cuDeviceGetCount)                                                                                               \
-  X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetUuid) X(cuDeviceGetPCIBusId) X(cuDeviceTotalMem_v2)                \
-      X(cuDeviceGetAttribute) X(cuDeviceComputeCapability) X(cuCtxGetCurrent) X(cuCtxGetDevice)                     \
-          X(cuDevicePrimaryCtxGetState) X(cuMemGetInfo_v2) X(cuDeviceGetMemPool) X(cuMemPoolGetAttribute)           \
-              X(cuPointerGetAttributes) X(cuFuncGetName) X(cuKernelGetName) X(cuFuncGetParamInfo)                   \
-                  X(cuKernelGetParamInfo) X(cuFuncGetParamCount) X(cuKernelGetParamCount) X(cuFuncGetAttribute)     \
-                      X(cuKernelGetAttribute) X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuStreamIsCapturing) \
-                          X(cuStreamQuery) X(cuThreadExchangeStreamCaptureMode) X(cuModuleLoadDataEx)               \
-                              X(cuModuleUnload) X(cuLinkCreate_v2) X(cuLinkAddData_v2) X(cuLinkComplete)            \
-                                  X(cuLinkDestroy)
+// clang-format off
+#define CUDATRACE_DRIVER_FUNCTIONS(X) \
+  X(cuDriverGetVersion) X(cuLogsRegisterCallback) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) \
+  X(cuDeviceGetUuid) X(cuDeviceGetPCIBusId) X(cuDeviceTotalMem_v2) X(cuDeviceGetAttribute) \
+  X(cuDeviceComputeCapability) X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuDevicePrimaryCtxGetState) X(cuMemGetInfo_v2) \
+  X(cuDeviceGetMemPool) X(cuMemPoolGetAttribute) X(cuPointerGetAttributes) X(cuFuncGetName) X(cuKernelGetName) \
+  X(cuFuncGetParamInfo) X(cuKernelGetParamInfo) X(cuFuncGetParamCount) X(cuKernelGetParamCount) \
+  X(cuFuncGetAttribute) X(cuKernelGetAttribute) X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuStreamIsCapturing) X(cuStreamQuery) X(cuThreadExchangeStreamCaptureMode) X(cuModuleLoadDataEx) \
+  X(cuModuleUnload) X(cuLinkCreate_v2) X(cuLinkAddData_v2) X(cuLinkComplete) X(cuLinkDestroy)
+// clang-format on
 
 struct Driver {
 #define CUDATRACE_DECLARE(name) DriverFunction name;
