@@ -73,6 +73,9 @@ void track_success(Call& call) {
     case Action::unload:
       distrust_kernel_handles();
       return destroy_object(call);
+    case Action::subscribe:
+      call.is_logged = false;  // its result is CUPTI's, which the shim does not read
+      return;
     case Action::create_link:
       return track_new_link(call);
     case Action::destroy_link:
