@@ -21,6 +21,6 @@ string(APPEND CMAKE_C_FLAGS_INIT " -DEM_CUDA=190 -DEM_AMDGPU=224")
 set(CMAKE_CXX_FLAGS_INIT "${CMAKE_C_FLAGS_INIT} -Wno-array-bounds -Wno-stringop-overflow")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-static-libstdc++ -static-libgcc -Wl,--as-needed,--gc-sections,--build-id,-z,relro,-z,now")
 set(CMAKE_SHARED_LINKER_FLAGS_INIT "-Wl,--build-id")
-# Started by name, the loader of glibc 2.17 fills a position-independent executable's copy of `stdout` from itself.
-# This flag leaves it no such copies.
-string(APPEND CMAKE_CXX_FLAGS_INIT " -fPIC")
+# Started by name, the loader of glibc 2.17 takes a position-independent executable for a library: it runs the
+# constructors twice and leaves `stdout` null.
+string(APPEND CMAKE_EXE_LINKER_FLAGS_INIT " -no-pie")
