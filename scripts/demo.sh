@@ -38,7 +38,7 @@ show_live() {
 }
 
 show_recorded() {
-  say "No GPU was found, so this is a trace that was recorded on one, of a program built for another GPU"
+  say "No GPU was found, so this is a trace of examples/wrong_gpu.cu that was recorded on one"
   diagnose report examples/wrong_gpu.zip
 }
 
