@@ -16,8 +16,6 @@ using SiteKey = std::tuple<Id, Id, int>;
 // CUPTI reports a static runtime's call after its log line, and a moment later than the line itself.
 constexpr Time kLogLineSlack = 1'000'000;
 
-bool is_failure(const Call& call) { return call.failed() && call.result != result::kNotReady; }
-
 // Its results are numbered in their own way, and it needs none of the driver calls that it makes.
 bool is_compilation(const Call& call) { return call.info->api == Api::nvrtc || call.info->api == Api::nvjitlink; }
 
@@ -42,12 +40,12 @@ void add_failed_calls(const Process& process, std::vector<Failure>& failures) {
   const Trace& trace = process.trace();
   std::unordered_map<const Call*, std::vector<const Call*>> failed_inside;
   for (const Call& call : trace.calls) {
-    if (is_failure(call) && call.parent != nullptr && is_failure(*call.parent)) {
+    if (call.is_refusal() && call.parent != nullptr && call.parent->is_refusal()) {
       failed_inside[call.parent].push_back(&call);
     }
   }
   for (const Call& call : trace.calls) {
-    if (!is_failure(call) || (call.parent != nullptr && is_failure(*call.parent))) continue;
+    if (!call.is_refusal() || (call.parent != nullptr && call.parent->is_refusal())) continue;
     Failure& failure = failures.emplace_back(Failure{.process = &process, .call = &call, .result = call.result});
     if (call.is_driver()) {
       failure.driver = &call;
@@ -94,7 +92,7 @@ bool is_about_failed_call(const Process& process, const DriverLog& line) {
   const auto near = process.calls_between(0, line.time + kLogLineSlack);
   for (const Call& call : near.last(std::min(near.size(), kCallsSearched)) | std::views::reverse) {
     if (call.thread != line.thread) continue;
-    if (call.start <= line.time) return call.failed() && call.result != result::kInvalidContext;
+    if (call.start <= line.time) return call.is_refusal() && call.result != result::kInvalidContext;
     if (call.failed() && call.has(Call::kFromCupti)) return true;
   }
   return false;

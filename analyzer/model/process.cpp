@@ -43,6 +43,14 @@ std::optional<std::string_view> Process::host_fact(std::string_view name) const 
   return fact == facts.rend() ? std::nullopt : std::optional(fact->value);
 }
 
+const Binary* Process::binary_holding(uint64_t address, Time time) const {
+  for (const auto& [id, binary] : trace_->binaries) {
+    const bool is_loaded = binary.unloaded == 0 || binary.unloaded > time;
+    if (is_loaded && address >= binary.begin && address < binary.end) return &binary;
+  }
+  return nullptr;
+}
+
 int Process::driver_version() const {
   return trace_->driver && trace_->driver->version_result == 0 ? std::max(trace_->driver->version, 0) : 0;
 }

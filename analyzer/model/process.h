@@ -41,6 +41,7 @@ class Process {
 
   const Binary* binary(Id id) const { return find_id(trace_->binaries, id); }
   const Binary* binary_at(format::Location location) const { return binary(format::binary_of(location)); }
+  const Binary* binary_holding(uint64_t address, Time time) const;
   const Binary* driver_binary() const { return trace_->driver ? binary(trace_->driver->binary) : nullptr; }
   // 13000 for CUDA 13.0; 0 when no driver answered.
   int driver_version() const;

@@ -31,6 +31,7 @@ struct Function : format::Function {
 };
 
 struct Call : format::Call {
+  static constexpr int kNotReady = 600;
   const Function* info = &Function::unknown();
   const Call* parent = nullptr;  // the runtime call that made this driver call, when it has a record
   Items items;
@@ -39,6 +40,8 @@ struct Call : format::Call {
   bool is_driver() const { return info->api == Api::driver; }
   bool is_runtime() const { return info->api == Api::runtime; }
   bool failed() const { return result != 0; }
+  // It failed, and did not just say that the GPU is still at work.
+  bool is_refusal() const { return failed() && result != kNotReady; }
   bool has(Flag flag) const { return (flags & flag) != 0; }
   Time finish() const { return std::max(start, end); }
 

@@ -7,7 +7,7 @@ namespace cudatrace::shim {
 
 void Call::take_stack() {
   if (is_driver()) record.stack = thread.outer_stack(frame);
-  if (record.stack == 0 && (failed() || (info.flags & kPlain) == 0))
+  if (record.stack == 0 && (record.result != kSuccess || (info.flags & kPlain) == 0))
     record.stack = capture_stack(thread, frame, failed());
 }
 
@@ -49,13 +49,18 @@ void Call::complete(uint64_t returned) {
   record.result = result_of(info, returned);
   read_columns();
   if (is_driver()) record.outer = thread.record->outer.function;
-  // Lookups of entry points that the driver lacks are how a runtime finds out what it has.
-  is_logged = (is_logged && record.result != kNotReady) || (failed() && info.action != Action::proc_address);
+  if (record.result == kNotReady) {
+    // A loop that polls would fill the ring. A program that stops on this answer does so at its first.
+    is_logged = (info.flags & (kQuery | kPlain)) == 0 || thread.counts[record.function] == 1;
+  } else {
+    // Lookups of entry points that the driver lacks are how a runtime finds out what it has.
+    is_logged = is_logged || (failed() && info.action != Action::proc_address);
+  }
   if (!is_logged) return;
   if (record.start == 0) record.start = thread.stamp();
   const bool is_launch = info.action == Action::launch || info.action == Action::runtime_launch;
   if (failed() || !is_launch) record.end = thread.stamp();
-  if (failed() && record.stack == 0) take_stack();
+  if (record.result != kSuccess && record.stack == 0) take_stack();
   if (failed() || is_driver()) record.context = current_context();
   if (!is_driver()) thread.outer_frame = nullptr;
 }
@@ -77,7 +82,7 @@ void Call::write() {
       items.add(has(Role::keys) ? ItemType::jit_options : ItemType::launch_attributes, options.view());
   };
   thread.ring.append(record, fill, failed());
-  if (!failed()) thread.successes[record.function] = record.start;
+  if (record.result == kSuccess) thread.successes[record.function] = record.start;
 }
 
 }  // namespace cudatrace::shim

@@ -19,15 +19,21 @@ using format::CuptiState;
 constexpr uint32_t kRuntimeDomain = 2;
 constexpr uint32_t kMostCallbacks = 640;
 
-// Every runtime checks these by itself.
+// Every runtime checks the device numbers, directions, shapes and symbols of these by itself. A * stands for any end.
+// cudaMemcpyAsync is left out: a callback would add too much to it, and only its direction is checked.
 constexpr std::string_view kAlwaysWatched =
-    " cudaSetDevice cudaGetDeviceProperties cudaMemcpy2D cudaMemcpy2DAsync cudaMemcpy3D cudaMemcpy3DAsync cudaMemset2D"
-    " cudaMemcpyToSymbol cudaMemcpyToSymbolAsync cudaMemcpyFromSymbol cudaMemcpyFromSymbolAsync cudaGetSymbolAddress ";
+    "cudaSetDevice cudaInitDevice cudaSetDeviceFlags cudaSetValidDevices cudaGetDeviceProperties"
+    " cudaDeviceCanAccessPeer cudaDeviceEnablePeerAccess cudaMemcpy cudaMemcpy2D* cudaMemcpy3D* cudaMemcpyTo*"
+    " cudaMemcpyFrom* cudaMemcpyPeer* cudaMemset2D* cudaMemset3D* cudaGetSymbol* cudaMallocArray cudaMalloc3DArray"
+    " cudaMallocMipmappedArray cudaCreateTextureObject cudaGraphAddKernelNode cudaGraphAddMemcpy* cudaGraphAddMemset*";
 // Before 13 a runtime also checks launches, and before 12 it loads all its images under whichever call comes first.
 constexpr std::string_view kWatchedBefore13 =
-    " cudaLaunchKernel cudaLaunchKernelExC cudaLaunchCooperativeKernel cudaFuncSetAttribute cudaFuncGetAttributes"
-    " cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags cudaGetLastError cudaPeekAtLastError ";
-constexpr std::string_view kWatchedBefore12 = " cudaMalloc cudaMallocManaged cudaFree ";
+    "cudaLaunchKernel cudaLaunchKernelExC cudaLaunchCooperativeKernel cudaFuncSetAttribute cudaFuncGetAttributes"
+    " cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags cudaDeviceGetAttribute cudaGetLastError"
+    " cudaPeekAtLastError";
+constexpr std::string_view kWatchedBefore12 = "cudaMalloc cudaMallocManaged cudaFree";
+// Programs call these after every launch. From 13 on they wait for a failure, so that a launch meets no callback.
+constexpr std::string_view kWatchedAfterFailure = "cudaGetLastError cudaPeekAtLastError";
 
 struct CallbackData {
   uint32_t is_exit;
@@ -43,19 +49,15 @@ struct CallbackData {
 CUDATRACE_PER_PROCESS struct {
   std::atomic<bool> claimed = false;  // by a thread that is starting or stopping it
   std::atomic<bool> unwanted = false;
+  std::atomic<bool> watches_last_error = false;
   std::atomic<void*> subscriber = nullptr;
-  void* library = nullptr;
   std::atomic<uint64_t> begin = 0;
   std::atomic<uint64_t> end = 0;
   std::array<std::atomic<uint16_t>, kMostCallbacks> functions{};  // by callback ID
 } cupti;
 
-template <class... Arguments>
-int call_cupti(const char* name, Arguments... arguments) {
-  DriverFunction function;
-  function.set(address(libc().dlsym(cupti.library, name)));
-  return function(arguments...);
-}
+// Not through dlsym, which would take the loader's lock and clear the program's dlerror.
+DriverFunction cupti_function(const char* name) { return DriverFunction(loaded_at(cupti.begin).find(name).address); }
 
 // The arguments as a wrapper would have found them. The columns of one argument share its word.
 struct RebuiltFrame {
@@ -117,39 +119,46 @@ void receive_callback(void* /*unused*/, uint32_t domain, uint32_t id, const Call
   }
 }
 
-// "cudaLaunchKernel_ptsz_v7000" is the function cudaLaunchKernel_ptsz.
-format::Id watched_function(std::string_view callback, int version) {
+bool is_listed(std::string_view name, std::string_view list) {
+  while (!list.empty()) {
+    std::string_view pattern = take(list, ' ');
+    const bool any_end = pattern.ends_with('*');
+    pattern.remove_suffix(any_end ? 1 : 0);
+    if (any_end ? name.starts_with(pattern) : name == pattern) return true;
+  }
+  return false;
+}
+
+// "cudaLaunchKernel_ptsz_v7000" is the function cudaLaunchKernel_ptsz, and is listed as cudaLaunchKernel.
+format::Id listed_function(std::string_view callback, std::string_view list) {
   Text<96> name;
   name << std::string_view(callback.data(), std::min(callback.rfind("_v"), callback.size()));
-  std::string_view base = name.view();
-  Text<96> word;
-  word << " " << take(base, '_') << " ";
-  const auto listed = [&](std::string_view list) { return list.find(word.view()) != std::string_view::npos; };
-  const bool wanted = listed(kAlwaysWatched) || (version < 13000 && listed(kWatchedBefore13)) ||
-                      (version < 12000 && listed(kWatchedBefore12));
+  if (!is_listed(take(callback, '_'), list)) return 0;
   const std::span<const Wrapper> wrappers = wrappers_named(name.c_str());
-  return wanted && !wrappers.empty() ? wrappers.front().function : 0;
+  return wrappers.empty() ? 0 : wrappers.front().function;
 }
 
 bool subscribe(void* library) {
-  cupti.library = library;
   const LoadedElf own = loaded_at(address(libc().dlsym(library, "cuptiSubscribe")));
   cupti.begin = own.begin();
   cupti.end = own.end();
   void* subscriber = nullptr;
-  if (call_cupti("cuptiSubscribe", &subscriber, &receive_callback, nullptr) != kSuccess) return false;
+  if (cupti_function("cuptiSubscribe")(&subscriber, &receive_callback, nullptr) != kSuccess) return false;
   cupti.subscriber = subscriber;
   return true;
 }
 
-void enable_callbacks(int version) {
+void enable_callbacks(std::string_view list) {
+  if (cupti.subscriber == nullptr) return;
+  const DriverFunction get_name = cupti_function("cuptiGetCallbackName");
+  const DriverFunction enable = cupti_function("cuptiEnableCallback");
   for (uint32_t id = 1; id < kMostCallbacks; ++id) {
     const char* name = nullptr;
-    if (call_cupti("cuptiGetCallbackName", kRuntimeDomain, id, &name) != kSuccess || name == nullptr) continue;
-    const format::Id function = cupti.functions[id] == 0 ? watched_function(name, version) : 0;
+    if (get_name(kRuntimeDomain, id, &name) != kSuccess || name == nullptr) continue;
+    const format::Id function = cupti.functions[id] == 0 ? listed_function(name, list) : 0;
     if (function == 0) continue;
     cupti.functions[id] = function;
-    call_cupti("cuptiEnableCallback", 1U, cupti.subscriber.load(), kRuntimeDomain, id);
+    enable(1U, cupti.subscriber.load(), kRuntimeDomain, id);
   }
 }
 
@@ -191,8 +200,16 @@ void watch_runtime(int version, const char* owner) {
   const CuptiClaim claim;
   if (!claim) return;
   if (status().cupti == CuptiState::not_needed) status().cupti = start_cupti(owner);
-  if (cupti.subscriber != nullptr) enable_callbacks(version);
+  enable_callbacks(kAlwaysWatched);
+  if (version < 13000) enable_callbacks(kWatchedBefore13);
+  if (version < 12000) enable_callbacks(kWatchedBefore12);
   dlerror();
+}
+
+void watch_last_error() {
+  if (cupti.subscriber == nullptr || cupti.watches_last_error.exchange(true)) return;
+  const CuptiClaim claim;
+  if (claim) enable_callbacks(kWatchedAfterFailure);
 }
 
 void give_way_to_profiler() {
@@ -200,7 +217,7 @@ void give_way_to_profiler() {
   const CuptiClaim claim;
   void* subscriber = claim ? cupti.subscriber.exchange(nullptr) : nullptr;
   if (subscriber == nullptr) return;
-  call_cupti("cuptiUnsubscribe", subscriber);
+  cupti_function("cuptiUnsubscribe")(subscriber);
   status().cupti = CuptiState::gave_way;
 }
 

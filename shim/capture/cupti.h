@@ -8,6 +8,9 @@ namespace cudatrace::shim {
 // After cuInit, for a runtime of that CUDA version whose own API the shim cannot wrap. `owner` is its file.
 void watch_runtime(int version, const char* owner);
 
+// A call has failed in such a runtime, and its error may be read much later.
+void watch_last_error();
+
 // The program is about to ask for the one subscription.
 void give_way_to_profiler();
 

@@ -10,6 +10,9 @@ class DriverFunction {
  public:
   static constexpr int kUnavailable = -1;
 
+  constexpr DriverFunction() = default;
+  explicit DriverFunction(uint64_t function) : address_(function) {}
+
   template <class... Arguments>
   int operator()(Arguments... arguments) const {
     const uint64_t function = address_.load(std::memory_order_relaxed);

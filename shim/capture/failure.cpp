@@ -5,6 +5,7 @@
 #include "shim/base/table.h"
 #include "shim/capture/allocations.h"
 #include "shim/capture/binaries.h"
+#include "shim/capture/cupti.h"
 #include "shim/capture/driver.h"
 #include "shim/capture/environment.h"
 #include "shim/capture/host.h"
@@ -14,6 +15,7 @@
 #include "shim/capture/nvml.h"
 #include "shim/capture/pointers.h"
 #include "shim/capture/registrations.h"
+#include "shim/capture/runtimes.h"
 #include "shim/capture/sections.h"
 #include "shim/capture/session.h"
 #include "shim/capture/streams.h"
@@ -171,6 +173,8 @@ void record_failure(const Call& call) {
     return;
   }
   mark_session_unclean();
+  const bool is_from_cupti = (call.record.flags & format::Call::kFromCupti) != 0;
+  if (count == 1 && (is_from_cupti || is_in_watched_runtime(call.frame.return_address))) watch_last_error();
   if (is_early) call.thread.ring.keep(Keep::failure);
   if (is_early) flush(call.record.end, count == 1 ? kMillisecond : kSecond);
 

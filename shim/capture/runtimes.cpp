@@ -20,6 +20,7 @@ struct RuntimeNotes {
   uint32_t generation = 0;
   bool uses_export_tables = false;
   bool examined = false;
+  bool is_watched = false;
 };
 
 CUDATRACE_PER_PROCESS struct {
@@ -133,7 +134,15 @@ void examine_runtimes() {
     if (binary == nullptr || !is_unwrapped_runtime(binary->elf)) continue;
     if (runtime.highest_version < kFirstWithPublicLoads) record_hidden_images(*binary);
     watch_runtime(runtime.highest_version, binary->elf.path());
+    const Lock lock(runtimes.mutex);
+    runtimes.all[i].is_watched = true;
   }
+}
+
+bool is_in_watched_runtime(uint64_t code) {
+  const Lock lock(runtimes.mutex);
+  const RuntimeNotes* notes = runtime_at(code);
+  return notes != nullptr && notes->is_watched;
 }
 
 }  // namespace cudatrace::shim

@@ -17,4 +17,7 @@ void track_proc_address(Call& call);
 // After cuInit, by when a runtime has fetched all that it needs.
 void examine_runtimes();
 
+// Whether that address is in the file of a runtime whose own API only CUPTI can see.
+bool is_in_watched_runtime(uint64_t code);
+
 }  // namespace cudatrace::shim

@@ -48,7 +48,7 @@ uint64_t query(Thread& thread, format::Id function, const Frame& frame, uint64_t
   const uint64_t value = cudatrace_invoke(target, &frame, info.stack_words);
   if (!still_owns(thread)) return value;
   pending.function = outer;
-  const bool is_of_interest = is_failure(result_of(info, value)) || info.action != Action::none;
+  const bool is_of_interest = result_of(info, value) != kSuccess || info.action != Action::none;
   return is_of_interest ? cudatrace_finish_query(&frame, function, value) : value;
 }
 

@@ -29,8 +29,12 @@ TEST_F(Cupti, ALaunchIsReadFromItsParameterStruct) {
 }
 
 TEST_F(Cupti, OnlyTheCallbacksThatTheRuntimeNeedsAreOn) {
-  EXPECT_EQ(run("12060", "list").out, "16 211 ");
-  EXPECT_EQ(run("13000", "list").out, "16 ");
+  EXPECT_EQ(run("12060", "list").out, "10 16 211 216 ");
+  EXPECT_EQ(run("13000", "list").out, "16 216 ");
+}
+
+TEST_F(Cupti, TheLastErrorIsWatchedOnceACallHasFailed) {
+  EXPECT_EQ(run("13000", "choose_then_list").out, "10 16 216 ");
 }
 
 TEST_F(Cupti, TheProgramsProfilerGetsTheSubscription) {

@@ -51,9 +51,10 @@ int main(int /*argc*/, char** argv) {
   start_runtime(static_cast<int>(std::strtol(argv[1], nullptr, 10)));
   if (work == "displaced") return dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD) != nullptr ? 1 : 0;
   if (work.ends_with("profile")) return start_profiler();
-  if (work == "choose") {
+  if (work.starts_with("choose")) {
     const cudaSetDevice_v3020_params parameters{.device = 5};
-    return refuse(CUPTI_RUNTIME_TRACE_CBID_cudaSetDevice_v3020, &parameters, cudaErrorInvalidDevice);
+    refuse(CUPTI_RUNTIME_TRACE_CBID_cudaSetDevice_v3020, &parameters, cudaErrorInvalidDevice);
+    if (work == "choose") return 1;
   }
   if (work == "launch") {
     const cudaLaunchKernel_v7000_params parameters{

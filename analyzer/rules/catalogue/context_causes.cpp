@@ -68,6 +68,12 @@ std::span<const CauseInfo> context_causes() {
        "An event has a time only once it has been recorded in a stream and the stream has reached it.",
        "400 from cudaEventElapsedTime.", "The event's history has no record call.",
        "Record both events, and synchronize on the later one before asking for the time."},
+      {Cause::work_not_finished, "work-not-finished", "The program asked for a result before the GPU had finished",
+       "A query or a timing does not wait. Its answer, \"not ready\", is no failure of the GPU.",
+       "\"device not ready\" (600) from cudaEventElapsedTime, cudaEventQuery or cudaStreamQuery, or a time that was "
+       "never written.",
+       "That answer was the program's last call before it failed, or the last time that it asked for was not given.",
+       "Synchronize on the event or the stream first, or ask again until the answer is success."},
   };
   return kRows;
 }

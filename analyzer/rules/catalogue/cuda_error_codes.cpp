@@ -44,7 +44,7 @@ std::span<const ErrorCode> cuda_error_codes() {
        "A row pitch is below the row's width or above the GPU's limit.", {copy_pitch}},
       {runtime, 13, "cudaErrorInvalidSymbol", "", "invalid device symbol",
        "The address given as a __device__ or __constant__ variable is not one that was loaded. Pass the variable "
-       "itself, not its name or address.", {arch_not_built, device_link_incomplete}},
+       "itself, not its name or address.", {not_a_device_variable, arch_not_built, device_link_incomplete}},
       {runtime, 16, "cudaErrorInvalidHostPointer", "", "invalid host pointer",
        "Retired: a pointer was not valid host memory.", {copy_direction}},
       {runtime, 17, "cudaErrorInvalidDevicePointer", "", "invalid device pointer",
@@ -231,7 +231,7 @@ std::span<const ErrorCode> cuda_error_codes() {
        "No kernel, variable or driver function has that name.", {kernel_name_mismatch, device_link_incomplete,
        arch_not_built}},
       {driver, 600, "CUDA_ERROR_NOT_READY", "cudaErrorNotReady", "device not ready",
-       "The queued work has not finished yet. It is an answer to a query, not a failure.", {}},
+       "The queued work has not finished yet. It is an answer to a query, not a failure.", {work_not_finished}},
       {driver, 700, "CUDA_ERROR_ILLEGAL_ADDRESS", "cudaErrorIllegalAddress", "an illegal memory access was encountered",
        "An earlier kernel touched memory that it may not. The call that returns this is a bystander, and every later"
        " one fails too.", {kernel_illegal_address, use_after_free, allocation_failure_ignored, device_mismatch}},

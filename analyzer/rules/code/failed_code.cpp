@@ -34,11 +34,7 @@ const Binary* binary_named_by(const Failure& failure) {
     return process.binary_at(function->location);
   }
   const uint64_t address = failure.call->is_runtime() ? failure.call->arg({"symbol", "func"}).value_or(0) : 0;
-  for (const auto& [id, binary] : process.trace().binaries) {
-    const bool is_loaded = binary.unloaded == 0 || binary.unloaded > failure.time();
-    if (is_loaded && address >= binary.begin && address < binary.end) return &binary;
-  }
-  return nullptr;
+  return process.binary_holding(address, failure.time());
 }
 
 // A runtime asks the driver once, perhaps while it starts, and from then on repeats the answer.

@@ -15,6 +15,8 @@ std::optional<Diagnosis> copy_overrun(const Failure& failure, const Transfer& tr
 std::optional<Diagnosis> copy_beyond_allocation(const Failure& failure, const Transfer& transfer);
 std::optional<Diagnosis> copy_past_symbol(const Failure& failure, const Transfer& transfer);
 
+std::optional<Diagnosis> not_a_device_variable(const Failure& failure);
+
 // The pointer is in live memory of a known size, and the transfer ends inside it.
 bool side_fits(const TransferSide& side);
 

@@ -47,6 +47,6 @@ std::vector<std::string> copy_checks(const Failure& failure) {
 
 }  // namespace
 
-Family copy_family() { return {.rules = {refused_transfer}, .ruled_out = copy_checks}; }
+Family copy_family() { return {.rules = {refused_transfer, not_a_device_variable}, .ruled_out = copy_checks}; }
 
 }  // namespace cudatrace

@@ -65,10 +65,10 @@ Aftermath::Aftermath(const Process& process)
       ending_ = Ending::clean;
     }
   }
-  if (process.failures().empty()) return;
   for (const auto& [id, binary] : process.trace().binaries) {
     if (!nvidia_library_name(binary.path).empty()) libraries_.insert(&binary);
   }
+  if (process.failures().empty()) return;
   for (const Call& call : process.trace().calls) {
     if (!call.failed() && (call.parent == nullptr || !call.parent->failed())) index_success(call);
   }

@@ -208,7 +208,7 @@ std::vector<std::string> context_checks(const Failure& failure) {
 Family context_family() {
   return {.rules = {fork_after_init, driver_not_initialized, teardown_order, used_after_reset, context_missing,
                     event_timing_disabled, event_not_recorded, owner_mismatch},
-          .process_rules = {unseen_teardown},
+          .process_rules = {unseen_teardown, stopped_on_not_ready},
           .ruled_out = context_checks};
 }
 

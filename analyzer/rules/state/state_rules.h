@@ -12,5 +12,6 @@ std::vector<Diagnosis> unseen_teardown(const Process& process);
 
 std::optional<Diagnosis> event_timing_disabled(const Failure& failure);
 std::optional<Diagnosis> event_not_recorded(const Failure& failure);
+std::vector<Diagnosis> stopped_on_not_ready(const Process& process);
 
 }  // namespace cudatrace

@@ -74,6 +74,7 @@ CUresult synchronize(const Stream* stream) {
     return stuck != nullptr && (stream == nullptr || stream == stuck);
   };
   while (is_stuck()) usleep(1000);
+  ++context.waits;
   const CUresult fault = context.pending_fault;
   if (fault != CUDA_SUCCESS) context.reported_fault = fault;
   return fault;

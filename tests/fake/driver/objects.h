@@ -110,6 +110,7 @@ struct Context {
   std::atomic<uint64_t> stack_bytes = 0;
   Stream legacy_stream;
   Stream per_thread_stream;
+  std::atomic<uint64_t> waits = 0;
   std::atomic<CUresult> pending_fault = CUDA_SUCCESS;
   std::atomic<CUresult> reported_fault = CUDA_SUCCESS;
   std::atomic<const Stream*> stuck_stream = nullptr;  // runs a kernel that waits for a later one

@@ -8,6 +8,7 @@ struct Event : Owned {
   unsigned flags = 0;
   Stream* stream = nullptr;  // of its last record
   Capture* capture = nullptr;
+  uint64_t reached_at = 0;  // the wait of its context that finishes the work before it
 };
 
 CUresult stream_for_waiting(CUstream handle, Stream*& stream) {
@@ -118,6 +119,7 @@ FAKE_API cuEventRecord(CUevent event_handle, CUstream stream_handle) {
   if (event == nullptr || event->context != stream->context) return CUDA_ERROR_INVALID_HANDLE;
   event->stream = stream;
   event->capture = stream->capture;
+  event->reached_at = stream->busy ? stream->context->waits + 1 : 0;
   return CUDA_SUCCESS;
 }
 
@@ -142,6 +144,7 @@ FAKE_API cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
     FAKE_TRY(event_for_waiting(handle, event));
     if (event->stream == nullptr || (event->flags & CU_EVENT_DISABLE_TIMING) != 0) return CUDA_ERROR_INVALID_HANDLE;
   }
+  if (find_owned<Event>(end)->reached_at > current_context()->waits) return CUDA_ERROR_NOT_READY;
   return store(milliseconds, 0.25F);
 }
 

@@ -1,6 +1,7 @@
 // Registration and launches.
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "tests/fake/export_table.h"
 #include "tests/fake/runtime/runtime.h"
@@ -21,6 +22,7 @@ struct RegisteredKernel {
 
 struct Registry {
   std::mutex mutex;
+  std::set<const void*> variables;
   std::map<const void*, RegisteredKernel> kernels;
 };
 
@@ -107,8 +109,19 @@ void __cudaRegisterFunction(void** handle, const char* stub, char* /*device_func
   registry().kernels[stub] = {reinterpret_cast<Registration*>(handle), name};
 }
 
-void __cudaRegisterVar(void** /*handle*/, char* /*host*/, char* /*device*/, const char* /*name*/, int /*is_extern*/,
-                       size_t /*size*/, int /*is_constant*/, int /*is_global*/) {}
+void __cudaRegisterVar(void** /*handle*/, char* host, char* /*device*/, const char* /*name*/, int /*is_extern*/,
+                       size_t /*size*/, int /*is_constant*/, int /*is_global*/) {
+  const std::lock_guard lock(registry().mutex);
+  registry().variables.insert(host);
+}
+
+// Only the symbol is checked: the fake GPU holds no data.
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* /*from*/, size_t /*size*/, size_t /*offset*/,
+                               cudaMemcpyKind /*kind*/) {
+  RUNTIME_TRY(enter_context());
+  const std::lock_guard lock(registry().mutex);
+  return finish(registry().variables.contains(symbol) ? cudaSuccess : cudaErrorInvalidSymbol);
+}
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {
   pushed_configuration = {grid, block, shared, stream};

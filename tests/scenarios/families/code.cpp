@@ -264,7 +264,9 @@ SCENARIO(object_left_out_of_device_link, .cause = "device-link-incomplete", .fai
   run_plugin("half_linked");
 }
 
-SCENARIO(device_link_for_another_gpu, .cause = "device-link-incomplete", .exit = 1, .summary = {"only for sm_75"}) {
+// For a driver that does not link the objects again by itself, as 580 does.
+SCENARIO(device_link_for_another_gpu, .cause = "device-link-incomplete", .exit = 1, .summary = {"only for sm_75"},
+         .environment = {"FAKE_DRIVER=version=13000"}) {
   run_plugin("linked_for_turing");
 }
 

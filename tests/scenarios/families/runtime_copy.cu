@@ -21,3 +21,21 @@ SCENARIO(pitch_equals_the_width) {
 SCENARIO(count_is_given_as_the_direction, .cause = "copy-direction", .fails_with = 21, .summary = {"7, which is no"}) {
   CHECK(cudaMemcpy(device_bytes(4096), host, cudaMemcpyHostToDevice, static_cast<cudaMemcpyKind>(7)));
 }
+
+__device__ char table[64];
+
+SCENARIO(allocation_is_given_as_a_symbol, .cause = "not-a-device-variable", .fails_with = 13, .confidence = "proven",
+         .summary = {"cudaMemcpyToSymbol", "the start of 4096 bytes"}) {
+  CHECK(cudaMemcpyToSymbol(static_cast<const void*>(device_bytes(4096)), host, 4));
+}
+
+SCENARIO(name_is_given_as_a_symbol, .cause = "not-a-device-variable", .fails_with = 13, .confidence = "likely",
+         .states = {"no quotes"}) {
+  CHECK(cudaMemcpyToSymbol("table", host, 4));
+}
+
+SCENARIO(address_is_given_as_a_symbol, .cause = "not-a-device-variable", .fails_with = 13, .summary = {"the stack"}) {
+  CHECK(cudaMemcpyToSymbol(&table, host, 4));
+}
+
+SCENARIO(variable_is_given_as_a_symbol) { CHECK(cudaMemcpyToSymbol(table, host, 4)); }

@@ -274,3 +274,46 @@ SCENARIO(crashes_inside_a_call, .cause = "call-unfinished", .exit = 139, .summar
   open_device();
   allocate(64);
 }
+
+// Returns the answer to the question how long a kernel took that is still running.
+static CUresult time_a_running_kernel(bool waits) {
+  open_device();
+  CUfunction function = kernel("empty");
+  const std::array events = {create_event(), create_event()};
+  CHECK(cuEventRecord(events[0], nullptr));
+  CHECK(launch(function, {.grid = {1 << 24, 1, 1}}));
+  CHECK(cuEventRecord(events[1], nullptr));
+  float milliseconds = 0;
+  const CUresult answer = cuEventElapsedTime(&milliseconds, events[0], events[1]);
+  if (!waits) return answer;
+  CHECK(cuEventSynchronize(events[1]));
+  return cuEventElapsedTime(&milliseconds, events[0], events[1]);
+}
+
+SCENARIO(times_without_waiting, .cause = "work-not-finished", .fails_with = 600, .confidence = "likely",
+         .states = {"cudaEventSynchronize"}, .stack = {"time_a_running_kernel"}) {
+  CHECK(time_a_running_kernel(false));
+}
+
+SCENARIO(ignores_that_no_time_was_given, .cause = "work-not-finished", .severity = "note", .summary = {"no time"}) {
+  time_a_running_kernel(false);
+}
+
+SCENARIO(times_again_after_waiting, .never = {"work-not-finished"}) { CHECK(time_a_running_kernel(true)); }
+
+SCENARIO(checks_a_query, .cause = "work-not-finished", .fails_with = 600, .summary = {"cuStreamQuery"},
+         .stack = {"checks_a_query"}) {
+  open_device();
+  CHECK(launch(kernel("empty"), {.grid = {1 << 24, 1, 1}}));
+  CHECK(cuStreamQuery(nullptr));
+}
+
+SCENARIO(polls_and_then_fails_by_itself, .exit = 3, .never = {"work-not-finished"}) {
+  open_device();
+  CUevent event = create_event();
+  CHECK(launch(kernel("empty"), {.grid = {1 << 24, 1, 1}}));
+  CHECK(cuEventRecord(event, nullptr));
+  while (cuEventQuery(event) == CUDA_ERROR_NOT_READY) {
+  }
+  std::exit(3);
+}
