@@ -1,0 +1,70 @@
+#!/usr/bin/env python3
+"""Builds the programs in runtime/ in several ways, and checks each one's diagnosis on a real sm_90 GPU."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+BUILDS = {
+    "debug": ["-g"],
+    "stripped": ["-O2", "-Xlinker=-s", "--default-stream=per-thread"],
+    "shared": ["-O1", "-cudart=shared"],
+}
+
+
+def output_of(*command):
+    return subprocess.run(command, check=False, capture_output=True, text=True, errors="replace", timeout=120).stdout
+
+
+def build(program, nvcc):
+    sources = sorted(Path(__file__).with_name("runtime").glob("*.cu"))
+    if not program.exists() or program.stat().st_mtime < max(source.stat().st_mtime for source in sources):
+        subprocess.run([nvcc, "-arch=sm_90", "-w", *BUILDS[program.name], *sources, "-o", program], check=True)
+
+
+def passes(cudatrace, program, name, cause):
+    traces = program.with_name(f"{program.name}.{name}")
+    shutil.rmtree(traces, ignore_errors=True)
+    printed = output_of(cudatrace, "run", "-o", traces, "--", program, name)
+    findings = json.loads(output_of(cudatrace, "report", "--format", "json", traces))["findings"]
+    alarms = [finding["cause"] for finding in findings if finding["severity"] != "note"] or ["none"]
+    # Without CUPTI a static runtime's refusals are unseen. Then the report may not know, but must not be wrong.
+    allowed = [[cause], ["none"], ["unknown"]] if os.environ.get("CUDATRACE_CUPTI") == "0" else [[cause]]
+    if alarms not in allowed:
+        print(f"FAIL {traces.name}: expected {cause}, got {alarms}; it printed {printed!r}", flush=True)
+    return alarms in allowed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", type=Path, help="holds bin/cudatrace")
+    parser.add_argument("names", nargs="*", help="the programs to run (default: all)")
+    parser.add_argument("--keep", type=Path, required=True, help="where programs and traces go")
+    parser.add_argument("--builds", nargs="+", choices=BUILDS, default=list(BUILDS))
+    parser.add_argument("--nvcc", default="nvcc", help="of CUDA 12 or later")
+    parser.add_argument("--build-only", action="store_true", help="for a later run with the same --keep")
+    args = parser.parse_args()
+    args.keep.mkdir(parents=True, exist_ok=True)
+    programs = [args.keep.resolve() / name for name in args.builds]
+    runs = {"together": [], "alone": []}
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda program: build(program, args.nvcc), programs))
+        if args.build_only:
+            return 0
+        for program in programs:
+            for name, cause, company in map(str.split, output_of(program).splitlines()):
+                if name in args.names or not args.names:
+                    runs[company].append((args.prefix / "bin/cudatrace", program, name, cause))
+        results = list(pool.map(lambda run: passes(*run), runs["together"]))
+    results += [passes(*run) for run in runs["alone"]]
+    print(f"{sum(results)} passed, {results.count(False)} failed")
+    return 0 if results and all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,38 @@
+// With no argument, lists each program with its cause and its company.
+#include <cstring>
+
+#include "program.cuh"
+
+__global__ void bump(int* data) { ++data[threadIdx.x]; }
+__global__ void bump_span(Span span) { ++span.data[threadIdx.x % span.size]; }
+__global__ void bump_far(int* data, long far) { ++data[far]; }
+__global__ void bump_maybe(int* data, int* optional) { data[0] = optional != nullptr ? *optional : 1; }
+
+struct Program {
+  const char* name;
+  void (*run)();
+  const char* cause;
+  Company company;
+};
+
+static std::vector<Program>& programs() {
+  static std::vector<Program> all;
+  return all;
+}
+
+bool add_program(const char* name, void (*run)(), const char* cause, Company company) {
+  programs().push_back({name, run, cause, company});
+  return true;
+}
+
+int main(int argc, char** argv) {
+  for (const Program& program : programs()) {
+    if (argc == 1) {
+      std::printf("%s %s %s\n", program.name, program.cause, program.company == kAlone ? "alone" : "together");
+    } else if (std::strcmp(argv[1], program.name) == 0) {
+      program.run();
+      check(cudaGetLastError());
+      check(cudaDeviceSynchronize());
+    }
+  }
+}
