@@ -70,12 +70,14 @@ void pin(unsigned core) {
   pthread_setaffinity_np(pthread_self(), sizeof cores, &cores);
 }
 
-// Every thread is in the same kind of batch at the same time.
-Costs query_from(unsigned count, CUcontext context) {
+// Every thread is in the same kind of batch at the same time. The first `tracing` threads are measured. The others
+// never enter the shim: they keep the processor as busy, so that what the measured threads share is the only
+// difference.
+Costs query_from(unsigned tracing, unsigned count, CUcontext context) {
   const std::array get_device = {untraced<decltype(cuCtxGetDevice)>("cuCtxGetDevice"), &cuCtxGetDevice};
   std::barrier together(count);
-  std::vector<double> plain(count);
-  std::vector<double> added(count);
+  std::vector<double> plain(tracing);
+  std::vector<double> added(tracing);
   std::vector<std::thread> threads;
   threads.reserve(count);
   for (unsigned index = 0; index < count; ++index) {
@@ -83,8 +85,11 @@ Costs query_from(unsigned count, CUcontext context) {
       pin(index);
       check(cuCtxSetCurrent(context));
       CUdevice device = 0;
+      const bool is_measured = index < tracing;
+      const std::array own = {get_device[0], get_device[is_measured ? 1 : 0]};
       const Costs costs = compare(
-          201, 5000, [&](bool traced) { get_device[traced ? 1 : 0](&device); }, [&] { together.arrive_and_wait(); });
+          101, 100000, [&](bool traced) { own[traced ? 1 : 0](&device); }, [&] { together.arrive_and_wait(); });
+      if (!is_measured) return;
       plain[index] = costs.untraced;
       added[index] = costs.traced - costs.untraced;
     });
@@ -119,8 +124,9 @@ int main() {
   check(cuCtxSetCurrent(context));
   check(cuModuleLoadData(&module, kEmptyKernel));
   check(cuModuleGetFunction(&kernel, module, "empty"));
-  print("query", query_from(1, context));
-  print("query_16_threads", query_from(16, context));
+  print("query", query_from(1, 1, context));
+  print("query_beside_15_untraced_threads", query_from(1, 16, context));
+  print("query_16_threads", query_from(16, 16, context));
   pin(1);
   print("launch", launch(kernel));
 }
