@@ -21,7 +21,8 @@ MemoryRequest::Space space_of(const Call& call) {
 std::optional<MemoryRequest> decode_request(const Process& process, const Call& call) {
   const auto width = call.arg({"bytesize", "size", "WidthInBytes", "Width", "width", "extentWidth"});
   if (process.kind_of(call) != CallKind::allocate || !width) return std::nullopt;
-  MemoryRequest request{.space = space_of(call), .bytes = 1};
+  const uint64_t element = format::element_bytes(call.arg("Format").value_or(0), call.arg("NumChannels").value_or(0));
+  MemoryRequest request{.space = space_of(call), .bytes = std::max<uint64_t>(element, 1)};
   for (const auto factor :
        {width, call.arg({"Height", "height", "extentHeight"}), call.arg({"Depth", "extentDepth"})}) {
     request.bytes = capped_product(request.bytes, std::max<uint64_t>(factor.value_or(1), 1));

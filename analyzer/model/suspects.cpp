@@ -45,25 +45,28 @@ class ArgumentChecker {
 
   bool has_finished(Id kernel) const { return finished_.contains(kernel); }
 
-  std::vector<PointerArgument> check(const Suspect& suspect) {
+  void check(Suspect& suspect) {
     const std::optional<Launch> launch = launch_of(*process_, *suspect.shown.launch);
-    if (!launch || launch->kernel == nullptr || (suspect.shown.graph_launch != nullptr && graphs_were_updated_))
-      return {};
+    if (!launch || launch->kernel == nullptr || (suspect.shown.graph_launch != nullptr && graphs_were_updated_)) return;
     const std::vector<KernelArgument> arguments = launch->arguments();
     const std::vector<KernelParameter>& types = types_of(*launch->kernel);
-    std::vector<PointerArgument> found;
     for (size_t i = 0; i < arguments.size(); ++i) {
+      const size_t pointers_before = suspect.pointers.size();
+      std::optional<PointerArgument> zero;
       const KernelParameter type = types.size() == arguments.size() ? types[i] : KernelParameter();
       for (size_t at = 0; at + sizeof(uint64_t) <= arguments[i].bytes.size(); at += sizeof(uint64_t)) {
         PointerArgument pointer{i, at, arguments[i].size, type.type, type.pointer, type.alignment};
         pointer.pointee = pointee_of(read_at<uint64_t>(arguments[i].bytes, at), suspect.time());
+        if (!zero && pointer.pointee.address == 0) zero = pointer;
         if (!may_be_pointer(pointer)) continue;
         pointer.flaw = judge(pointer, suspect);
         if (pointer.flaw != Flaw::none && did_no_harm(pointer, launch->kernel->id)) pointer.flaw = Flaw::none;
-        found.push_back(std::move(pointer));
+        suspect.pointers.push_back(std::move(pointer));
       }
+      if (!zero || zero->size == sizeof(uint64_t) || suspect.pointers.size() != pointers_before) continue;
+      zero->flaw = judge(*zero, suspect);
+      if (zero->flaw == Flaw::null && !did_no_harm(*zero, launch->kernel->id)) suspect.blank_member = zero;
     }
-    return found;
   }
 
  private:
@@ -247,7 +250,7 @@ Lineup lineup_for(const Failure& fault) {
     Suspect next{pending, find_id(process.trace().kernels, call.kernel), 0, checker.has_finished(call.kernel)};
     const bool is_new = checked.size() < kMaxLaunchesChecked &&
                         checked.emplace(call.kernel, call.stack, call.items.text(ItemType::kernel_arguments)).second;
-    if (is_new) next.pointers = checker.check(next);
+    if (is_new) checker.check(next);
     Suspect& suspect = by_site.try_emplace({call.kernel, call.stack}, next).first->second;
     next.launches = ++suspect.launches;
     const Flaw flaw = flaw_of(next.worst_pointer());

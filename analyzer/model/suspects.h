@@ -30,6 +30,8 @@ struct Suspect {
   uint64_t launches = 0;
   bool finished_before = false;  // this kernel has also run to its end
   std::vector<PointerArgument> pointers;
+  // A zero in a struct that points at no known memory, so that the zero may be its pointer.
+  std::optional<PointerArgument> blank_member;
 
   // When it was sent to the GPU.
   Time time() const { return (shown.graph_launch != nullptr ? shown.graph_launch : shown.launch)->start; }

@@ -127,15 +127,14 @@ void store(format::Object& to, const format::Object& from) {
   shared(header.type).store(format::RecordType::object, std::memory_order_release);
 }
 
-uint64_t array_size(const Call& call) {
+void set_array_shape(format::Object& array, const Call& call) {
   // The columns are the handle, Width, Height, perhaps Depth, then Format and NumChannels.
   const bool has_depth = call.info.column_count > 5;
-  const uint64_t format = call.words[has_depth ? 4 : 3];
-  uint64_t size = call.words[has_depth ? 5 : 4];
-  if (format == 2 || format == 9 || format == 0x10) size *= 2;
-  if (format == 3 || format == 0xa || format == 0x20) size *= 4;
-  for (size_t i = 1; i <= (has_depth ? 3U : 2U); ++i) size *= std::max<uint64_t>(call.words[i], 1);
-  return size;
+  const uint64_t element = format::element_bytes(call.words[has_depth ? 4 : 3], call.words[has_depth ? 5 : 4]);
+  array.parent = call.words[1] * element;
+  array.flags = std::max<uint64_t>(call.words[2], 1);
+  array.size =
+      std::max(array.parent, call.words[1]) * array.flags * std::max<uint64_t>(has_depth ? call.words[3] : 1, 1);
 }
 
 }  // namespace
@@ -178,7 +177,7 @@ void create_object(const Call& call) {
   format::Object object = new_object(call, call.info.kind, call[Role::handle]);
   if (object.handle == 0) return;
   if (object.kind == ObjectKind::device_memory && call.has(Role::parent)) object.size *= object.parent;
-  if (object.kind == ObjectKind::array) object.size = array_size(call);
+  if (object.kind == ObjectKind::array) set_array_shape(object, call);
   if (object.kind == ObjectKind::physical_memory && object.flags != kOnDevice) object.device = -1;
   add_object(object);
 }

@@ -22,10 +22,17 @@ enum class ObjectKind : uint32_t {
   physical_memory = 14,    // from cuMemCreate. It ends when it is both released and unmapped
   reservation = 15,        // of addresses only
   mapping = 16,            // parent: the physical memory's handle
-  array = 17,              // size: an estimate from its shape
+  array = 17,              // size: without padding. parent: bytes of a row, or 0 when unknown. flags: rows
   global_variable = 18,    // a __device__ variable whose address was asked for
   imported_memory = 19,    // another process's or API's. size: 0 when unknown
 };
+
+// Of one element of an array, from its CUarray_format. 0 for the packed, planar and compressed formats.
+constexpr uint64_t element_bytes(uint64_t format, uint64_t channels) {
+  if (format == 1 || format == 8) return channels;
+  if (format == 2 || format == 9 || format == 0x10) return 2 * channels;
+  return format == 3 || format == 0xa || format == 0x20 ? 4 * channels : 0;
+}
 
 // A call, as an object remembers it. The time is the end of a call that made something and the start of any other.
 struct Moment {

@@ -17,8 +17,17 @@ BUILDS = {
 }
 
 
+def run(*command):
+    return subprocess.run(command, check=False, capture_output=True, text=True, errors="replace", timeout=120)
+
+
 def output_of(*command):
-    return subprocess.run(command, check=False, capture_output=True, text=True, errors="replace", timeout=120).stdout
+    return run(*command).stdout
+
+
+def behaviour(*command):
+    ran = run(*command)
+    return ran.stdout, ran.returncode if ran.returncode >= 0 else 128 - ran.returncode
 
 
 def build(program, nvcc):
@@ -30,7 +39,10 @@ def build(program, nvcc):
 def passes(cudatrace, program, name, cause):
     traces = program.with_name(f"{program.name}.{name}")
     shutil.rmtree(traces, ignore_errors=True)
-    printed = output_of(cudatrace, "run", "-o", traces, "--", program, name)
+    printed = behaviour(cudatrace, "run", "-o", traces, "--", program, name)
+    if printed != (untraced := behaviour(program, name)):
+        print(f"FAIL {traces.name}: {printed} when traced, {untraced} when not", flush=True)
+        return False
     findings = json.loads(output_of(cudatrace, "report", "--format", "json", traces))["findings"]
     alarms = [finding["cause"] for finding in findings if finding["severity"] != "note"] or ["none"]
     # Without CUPTI a static runtime's refusals are unseen. Then the report may not know, but must not be wrong.
@@ -60,8 +72,8 @@ def main():
             for name, cause, company in map(str.split, output_of(program).splitlines()):
                 if name in args.names or not args.names:
                     runs[company].append((args.prefix / "bin/cudatrace", program, name, cause))
-        results = list(pool.map(lambda run: passes(*run), runs["together"]))
-    results += [passes(*run) for run in runs["alone"]]
+        results = list(pool.map(lambda job: passes(*job), runs["together"]))
+    results += [passes(*job) for job in runs["alone"]]
     print(f"{sum(results)} passed, {results.count(False)} failed")
     return 0 if results and all(results) else 1
 

@@ -13,6 +13,7 @@ std::optional<Diagnosis> copy_needs_pinned(const Failure& failure, const Transfe
 std::optional<Diagnosis> copy_pitch(const Failure& failure, const Transfer& transfer);
 std::optional<Diagnosis> copy_overrun(const Failure& failure, const Transfer& transfer);
 std::optional<Diagnosis> copy_beyond_allocation(const Failure& failure, const Transfer& transfer);
+std::optional<Diagnosis> copy_past_array(const Failure& failure, const Transfer& transfer);
 std::optional<Diagnosis> copy_past_symbol(const Failure& failure, const Transfer& transfer);
 
 std::optional<Diagnosis> not_a_device_variable(const Failure& failure);

@@ -11,8 +11,8 @@ std::optional<Diagnosis> refused_transfer(const Failure& failure) {
     return std::nullopt;
   const std::optional<Transfer> transfer = transfer_of(failure);
   if (!transfer) return std::nullopt;
-  for (const auto rule : {copy_pitch, copy_with_null, copy_after_free, copy_direction, copy_overrun, copy_past_symbol,
-                          copy_beyond_allocation, copy_needs_pinned}) {
+  for (const auto rule : {copy_pitch, copy_with_null, copy_after_free, copy_direction, copy_overrun, copy_past_array,
+                          copy_past_symbol, copy_beyond_allocation, copy_needs_pinned}) {
     if (auto found = rule(failure, *transfer)) return found;
   }
   return std::nullopt;

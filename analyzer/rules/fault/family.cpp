@@ -84,9 +84,9 @@ class FaultInquiry {
     const PointerArgument* pointer = ranked_.empty() ? nullptr : telling_pointer(*ranked_.front(), failure_->result);
     if (pointer != nullptr && pointer->flaw == PointerFlaw::freed) return used_after_free(*ranked_.front(), *pointer);
     if (auto found = null_from_failed_allocation()) return *found;
-    if (pointer != nullptr || (lineup_.is_one_kernel() && ranked_.size() == 1))
-      return one_launch(*ranked_.front(), pointer);
-    return several_launches();
+    if (pointer != nullptr) return one_launch(*ranked_.front(), pointer);
+    const bool is_one_launch = lineup_.is_one_kernel() && ranked_.size() == 1;
+    return with_failed_allocation(is_one_launch ? one_launch(*ranked_.front(), nullptr) : several_launches());
   }
 
  private:
@@ -183,17 +183,42 @@ class FaultInquiry {
           return ignored_allocation(*suspect, *std::ranges::find_if(suspect->pointers, is_unset), allocations);
       }
     }
-    return std::nullopt;
+    return null_inside_a_struct();
+  }
+
+  // Structs often hold zeros, so this counts only where nothing else can be to blame.
+  std::optional<Diagnosis> null_inside_a_struct() const {
+    if (!lineup_.is_one_kernel()) return std::nullopt;
+    const Suspect& suspect = *ranked_.front();
+    if (!suspect.blank_member || suspect.worst_pointer() != nullptr) return std::nullopt;
+    const auto allocations = unanswered_allocations(*failure_, suspect.shown.launch->start);
+    if (allocations.empty()) return std::nullopt;
+    return ignored_allocation(suspect, *suspect.blank_member, allocations);
+  }
+
+  // Its pointer may have reached the kernel through memory, where the trace cannot follow it.
+  Diagnosis with_failed_allocation(Diagnosis found) const {
+    if (failure_->result != result::kIllegalAddress) return found;
+    const auto allocations = unanswered_allocations(*failure_, failure_->time());
+    if (allocations.empty()) return found;
+    found
+        .because("An allocation had failed earlier, and may have left a null pointer: {}",
+                 call_label(*allocations.front()))
+        .stack = process_->stack(allocations.front()->stack());
+    return found;
   }
 
   Diagnosis ignored_allocation(const Suspect& suspect, const PointerArgument& pointer,
                                const std::vector<const Failure*>& allocations) const {
     const bool is_null = pointer.flaw == PointerFlaw::null;
+    const std::string what = !is_null                           ? "a pointer to nothing"
+                             : pointer.size == sizeof(uint64_t) ? "a null pointer"
+                                                                : "a zero at " + argument_label(pointer);
     // Beside other pointers, this one may be optional.
     Diagnosis found(Cause::allocation_failure_ignored,
                     proven_if(is_null && pointer.declared && suspect.pointers.size() == 1),
                     "{} failed unchecked, and {} was then launched with {}", allocations.front()->name(),
-                    suspect_name(suspect), is_null ? "a null pointer" : "a pointer to nothing");
+                    suspect_name(suspect), what);
     accuse(found, suspect);
     blame_allocations(found, allocations);
     close_case(found, suspect);

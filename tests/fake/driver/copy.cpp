@@ -40,6 +40,10 @@ CUresult copy_and_wait(std::initializer_list<Side> sides) {
 CUresult enqueue_2d(const CUDA_MEMCPY2D* copy, CUstream stream, bool is_async) {
   if (copy == nullptr) return CUDA_ERROR_INVALID_VALUE;
   if (copy->Height == 0) return CUDA_SUCCESS;
+  if (copy->dstMemoryType == CU_MEMORYTYPE_ARRAY) {
+    const bool fits = array_holds(copy->dstArray, copy->dstXInBytes + copy->WidthInBytes, copy->dstY + copy->Height);
+    return fits && copy->WidthInBytes <= copy->srcPitch ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  }
   if (copy->Height > 1 && (copy->WidthInBytes > copy->srcPitch || copy->WidthInBytes > copy->dstPitch)) {
     return refuse(CUDA_ERROR_INVALID_VALUE, "Pitch is less than the width");
   }

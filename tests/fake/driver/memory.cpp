@@ -27,25 +27,6 @@ AddressSpace& address_space() {
 
 uint64_t footprint(uint64_t size) { return round_up(size, size >= kLargePage ? kLargePage : kAlignment); }
 
-CUresult allocate_on_device(CUdeviceptr* out, uint64_t size, Kind kind) {
-  if (out == nullptr || size == 0) return CUDA_ERROR_INVALID_VALUE;
-  const auto lock = lock_driver();
-  Context* context = current_context();
-  Device& device = *context->device;
-  if (size > device.gpu->memory) return device.take(size);
-  if (kind == Kind::pool) {
-    const uint64_t needed = std::max(round_up(device.pool_used + footprint(size), kPoolChunk), device.pool_reserved);
-    FAKE_TRY(device.take(needed - device.pool_reserved));
-    device.pool_reserved = needed;
-    device.pool_used += footprint(size);
-  } else {
-    FAKE_TRY(device.take(footprint(size)));
-  }
-  *out = reserve_addresses(size);
-  add_allocation({.kind = kind, .begin = *out, .size = size, .context = context, .device = &device});
-  return CUDA_SUCCESS;
-}
-
 CUresult add_host_memory(CUdeviceptr begin, uint64_t size, Kind kind) {
   Context* context = current_context();
   add_allocation({.kind = kind, .begin = begin, .size = size, .context = context, .device = context->device});
@@ -84,6 +65,25 @@ CUresult require_feature(CUdevice_attribute attribute) {
 }
 
 }  // namespace
+
+CUresult allocate_on_device(CUdeviceptr* out, uint64_t size, Kind kind) {
+  if (out == nullptr || size == 0) return CUDA_ERROR_INVALID_VALUE;
+  const auto lock = lock_driver();
+  Context* context = current_context();
+  Device& device = *context->device;
+  if (size > device.gpu->memory) return device.take(size);
+  if (kind == Kind::pool) {
+    const uint64_t needed = std::max(round_up(device.pool_used + footprint(size), kPoolChunk), device.pool_reserved);
+    FAKE_TRY(device.take(needed - device.pool_reserved));
+    device.pool_reserved = needed;
+    device.pool_used += footprint(size);
+  } else {
+    FAKE_TRY(device.take(footprint(size)));
+  }
+  *out = reserve_addresses(size);
+  add_allocation({.kind = kind, .begin = *out, .size = size, .context = context, .device = &device});
+  return CUDA_SUCCESS;
+}
 
 std::optional<Allocation> allocation_at(CUdeviceptr address) {
   const auto lock = lock_driver();

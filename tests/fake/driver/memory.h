@@ -26,6 +26,8 @@ void add_allocation(const Allocation& allocation);
 void remove_allocation(const Allocation& allocation);
 CUdeviceptr reserve_addresses(uint64_t size);
 void free_memory_of(const Context& context);
+CUresult allocate_on_device(CUdeviceptr* out, uint64_t size, Allocation::Kind kind);
+bool array_holds(CUarray array, size_t row_bytes, size_t rows);
 
 // Whether every byte is in one allocation, or in adjoining mappings.
 bool is_mapped(CUdeviceptr address, uint64_t bytes);

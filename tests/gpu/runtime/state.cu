@@ -40,10 +40,13 @@ PROGRAM(checks_a_free_in_a_global_destructor, "teardown-order") {
 }
 
 PROGRAM(copies_after_a_workers_reset, "used-after-reset") {
-  int* data = on_gpu(64 * kMiB);
-  std::thread([] { check(cudaDeviceReset()); }).join();
+  int* data = on_gpu(kGiB);
+  std::thread([] {
+    check(cudaSetDevice(0));
+    check(cudaDeviceReset());
+  }).join();
   int first = 0;
-  check(cudaMemcpy(&first, data + 32 * kMiB, sizeof first, cudaMemcpyDeviceToHost));
+  check(cudaMemcpy(&first, data + 256 * kMiB, sizeof first, cudaMemcpyDeviceToHost));
 }
 
 PROGRAM(frees_after_a_reset, "used-after-reset") {

@@ -115,6 +115,33 @@ SCENARIO(too_many_rows, .cause = "copy-out-of-bounds", .fails_with = 1, .states 
   CHECK(cuMemcpy2D(&copy));
 }
 
+// Into an array of 64 x 32 floats.
+static CUresult copy_to_array(size_t first_row, size_t row_bytes, size_t pitch) {
+  open_device();
+  const CUDA_ARRAY_DESCRIPTOR shape{64, 32, CU_AD_FORMAT_FLOAT, 1};
+  const std::vector<char> host(MiB);
+  CUDA_MEMCPY2D copy = rows_to_device(host.data(), row_bytes, 32, 0, 0);
+  CHECK(cuArrayCreate(&copy.dstArray, &shape));
+  copy.dstMemoryType = CU_MEMORYTYPE_ARRAY;
+  copy.dstY = first_row;
+  copy.srcPitch = pitch;
+  return cuMemcpy2D(&copy);
+}
+
+SCENARIO(rows_are_wider_than_the_array, .cause = "copy-out-of-bounds", .fails_with = 1, .states = {"cuArrayCreate"},
+         .summary = {"1024 bytes a row", "only 256"}) {
+  CHECK(copy_to_array(0, 1024, 1024));
+}
+
+SCENARIO(rows_start_too_low_in_the_array, .cause = "copy-out-of-bounds", .fails_with = 1,
+         .summary = {"32 rows at offset 1", "only 32"}) {
+  CHECK(copy_to_array(1, 256, 256));
+}
+
+SCENARIO(array_fits_but_the_pitch_does_not, .cause = "copy-pitch", .fails_with = 1) {
+  CHECK(copy_to_array(0, 256, 64));
+}
+
 SCENARIO(pitch_counts_elements, .cause = "copy-pitch", .fails_with = 1,
          .summary = {"pitch of 512", "2048 bytes of a row"}) {
   open_device();

@@ -113,6 +113,25 @@ SCENARIO(untyped_null_after_a_failed_pool_allocation, .cause = "allocation-failu
   CHECK(cuCtxSynchronize());
 }
 
+SCENARIO(null_inside_a_struct_after_a_failed_allocation, .cause = "allocation-failure-ignored", .fails_with = 700,
+         .confidence = "likely", .summary = {"zero at byte 0 of argument 1"}, .alone = true) {
+  open_device();
+  CUdeviceptr data = 0;
+  cuMemAlloc(&data, 1024 * GiB);
+  CHECK(launch(untyped_kernel(".param .align 8 .b8 out[16]"), {}, std::array<uint64_t, 2>{data, 7}, 1));
+  CHECK(cuCtxSynchronize());
+}
+
+SCENARIO(zero_beside_a_live_pointer_is_no_null, .cause = "kernel-illegal-address", .fails_with = 700,
+         .states = {"allocation had failed earlier"}, .alone = true) {
+  open_device();
+  const CUdeviceptr data = allocate(4096);
+  CUdeviceptr spare = 0;
+  cuMemAlloc(&spare, 1024 * GiB);
+  CHECK(launch(untyped_kernel(".param .align 8 .b8 out[24]"), {}, std::array<uint64_t, 3>{kFarAway, data, 0}, 1));
+  CHECK(cuCtxSynchronize());
+}
+
 SCENARIO(host_pointer_singles_a_kernel_out, .cause = "kernel-illegal-address", .fails_with = 700,
          .confidence = "likely", .summary = {"probably fill", "host memory"}, .environment = {"FAKE_GPUS=88=0"}) {
   open_device();
@@ -202,10 +221,10 @@ SCENARIO(memory_is_freed_behind_the_kernel, .cause = "kernel-illegal-address", .
 SCENARIO(pointer_from_before_a_reset, .cause = "used-after-reset", .fails_with = 700, .states = {"CtxReset"},
          .alone = true) {
   open_device();
-  const CUdeviceptr data = allocate(GiB);
+  const CUdeviceptr data = allocate(16 * GiB);  // so large that the new context's own memory cannot cover it
   CHECK(cuDevicePrimaryCtxReset(0));
   open_device();
-  CHECK(launch(kernel("fill"), {}, data + GiB / 2, 32));
+  CHECK(launch(kernel("fill"), {}, data + 8 * GiB, 32));
   CHECK(cuCtxSynchronize());
 }
 

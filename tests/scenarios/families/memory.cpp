@@ -101,6 +101,13 @@ SCENARIO(pool_is_never_freed, .cause = "oom-own-allocations", .fails_with = 2,
   for (CUdeviceptr data = 0;;) CHECK(cuMemAllocAsync(&data, 4 * GiB, stream));
 }
 
+SCENARIO(arrays_are_never_destroyed, .cause = "oom-own-allocations", .fails_with = 2, .states = {"4294967296"},
+         .alone = true) {
+  open_device();
+  const CUDA_ARRAY_DESCRIPTOR shape{16384, 16384, CU_AD_FORMAT_FLOAT, 4};
+  for (CUarray array = nullptr;;) CHECK(cuArrayCreate(&array, &shape));
+}
+
 SCENARIO(physical_memory_is_never_released, .cause = "oom-own-allocations", .fails_with = 2, .states = {"cuMemCreate"},
          .alone = true) {
   open_device();
