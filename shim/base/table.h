@@ -87,7 +87,9 @@ class Table {
       for (size_t at = mix(0, key);; ++at) {
         Slot& slot = begin()[at & mask];
         const uint64_t found = slot.key.load(std::memory_order_acquire);
-        if (found == key || found == 0) return slot;
+        if (found == key) [[likely]]
+          return slot;
+        if (found == 0) return slot;
       }
     }
   };

@@ -60,8 +60,11 @@ void record_inherited_init();
 // 0 when there is none, or when the driver cannot be asked.
 inline uint64_t current_context() {
   uint64_t context = 0;
-  return driver.initialized.load(std::memory_order_relaxed) && driver.cuCtxGetCurrent(&context) == kSuccess ? context
-                                                                                                            : 0;
+  if (!driver.initialized.load(std::memory_order_relaxed)) [[unlikely]]
+    return 0;
+  if (driver.cuCtxGetCurrent(&context) != kSuccess) [[unlikely]]
+    return 0;
+  return context;
 }
 
 }  // namespace cudatrace::shim

@@ -146,9 +146,15 @@ bool is_in_python_interpreter(uint64_t return_address) {
   return interpreter != nullptr && return_address - interpreter->main_loop.address < interpreter->main_loop.size;
 }
 
-format::Id cached_python_stack(format::Id native) {
+[[gnu::noinline]] static format::Id look_up_python_stack(format::Id native) {
   const uint64_t key = key_of_python_stack(running_interpreter(), native);
   return key != 0 ? static_cast<format::Id>(address(python.stacks.find(key))) : native;
+}
+
+format::Id cached_python_stack(format::Id native) {
+  if (python.interpreter.load(std::memory_order_relaxed) == nullptr) [[likely]]
+    return native;
+  return look_up_python_stack(native);
 }
 
 format::Id add_python_frames(format::Id native, bool for_failure) {

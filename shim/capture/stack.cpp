@@ -69,7 +69,8 @@ format::Id find_cached(const StackWindow& window, const Frame& frame, Fork& fork
                              });
     const bool is_child =
         branch->parent == fork.branch && branch->parent_index == fork.index && branch->parent_value == fork.value;
-    if (is_child && other == witnesses.end()) return branch->stack;
+    if (is_child && other == witnesses.end()) [[likely]]
+      return branch->stack;
     if (!is_child || !window.covers(base, base + other->offset)) {
       fork.depth = 0;
       break;

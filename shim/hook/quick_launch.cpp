@@ -15,6 +15,12 @@
 namespace cudatrace::shim {
 namespace {
 
+// Cold, so that the compiler lays the steady state out in a straight line. The driver's launch is long enough to
+// empty the processor's nearest branch buffers and instruction caches, and then each jump that is taken stalls it.
+[[gnu::cold, gnu::noinline]] Outcome general_launch(const Frame& frame, uint32_t stub) {
+  return cudatrace_dispatch(&frame, stub);
+}
+
 template <format::Id Function>
 class QuickLaunch {
  public:
@@ -23,11 +29,12 @@ class QuickLaunch {
     Thread* thread = this_thread.thread;
     if (target == 0 || thread == nullptr || this_thread.busy || thread->counts[Function] == 0 ||
         thread->syncs_launches) {
-      return cudatrace_dispatch(&frame, stub);
+      return general_launch(frame, stub);
     }
     format::Id stack = kIsDriver ? thread->outer_stack(frame) : 0;
-    if (stack == 0) stack = cached_stack(*thread, frame);
-    if (stack == 0) return cudatrace_dispatch(&frame, stub);
+    if (stack == 0) [[likely]]
+      stack = cached_stack(*thread, frame);
+    if (stack == 0) return general_launch(frame, stub);
 
     format::PendingCall& slot = kIsDriver ? thread->record->driver : thread->record->outer;
     const format::PendingCall before = slot;
@@ -38,7 +45,8 @@ class QuickLaunch {
     slot.stack = stack;
     if (!kIsDriver) thread->enter_outer(frame);
     const uint64_t value = invoke(target, frame, std::make_index_sequence<kInfo.stack_words>());
-    if (this_thread.thread != thread) return {value};
+    if (this_thread.thread != thread) [[unlikely]]
+      return {value};
     slot = before;
     if (!kIsDriver) thread->outer_frame = nullptr;
     if (static_cast<int32_t>(value) != kSuccess || !write(*thread, frame, pending))
@@ -83,8 +91,14 @@ class QuickLaunch {
   static void write_arguments(char* out, const ParameterLayout& layout, const char* const* sources) {
     for (size_t at = 0, i = 0; i < layout.count; ++i) {
       const auto [offset, size] = layout.parameters[i];
-      for (; at < offset; ++at) out[at] = 0;
-      copy_bytes(out + offset, sources[i], size);
+      while (at < offset) [[unlikely]] out[at++] = 0;
+      if (size == 8) [[likely]] {
+        __builtin_memcpy(out + offset, sources[i], 8);
+      } else if (size == 4) [[likely]] {
+        __builtin_memcpy(out + offset, sources[i], 4);
+      } else {
+        copy_bytes(out + offset, sources[i], size);
+      }
       at += size;
     }
   }
@@ -98,7 +112,7 @@ class QuickLaunch {
     }
   }
 
-  [[gnu::flatten]] static bool write(Thread& thread, const Frame& frame, const format::PendingCall& pending) {
+  static bool write(Thread& thread, const Frame& frame, const format::PendingCall& pending) {
     const Kernel* kernel = kIsDriver ? familiar_kernel(role<Role::kernel>(frame)) : nullptr;
     if (kIsDriver && (kernel == nullptr || role<Role::extra>(frame) != 0 || is_any_capture_open())) return false;
     format::Call record{.start = pending.start, .thread = thread.id, .function = Function, .stack = pending.stack};
@@ -114,7 +128,7 @@ class QuickLaunch {
     const auto fill = [&](Items& items) {
       char* words = items.reserve(ItemType::words, kInfo.column_count * sizeof(uint64_t));
       write_columns(reinterpret_cast<uint64_t*>(words), frame, std::make_index_sequence<kInfo.column_count>());
-      if (kIsDriver && layout->size != 0 && role<Role::arguments>(frame) != 0) {
+      if (kIsDriver && layout->size != 0 && role<Role::arguments>(frame) != 0) [[likely]] {
         write_arguments(items.reserve(ItemType::kernel_arguments, layout->size), *layout,
                         pointer<const char* const>(role<Role::arguments>(frame)));
       }
@@ -137,8 +151,8 @@ class QuickLaunch {
     return segment != nullptr;
   }
 
-  [[gnu::noinline]] static void finish(Thread& thread, const Frame& frame, const format::PendingCall& pending,
-                                       uint64_t value) {
+  [[gnu::cold, gnu::noinline]] static void finish(Thread& thread, const Frame& frame,
+                                                  const format::PendingCall& pending, uint64_t value) {
     const Visit visit(Visit::kWithoutThread);
     Call call(thread, Function, frame);
     call.is_logged = true;
@@ -152,9 +166,9 @@ class QuickLaunch {
 
 }  // namespace
 
-#define CUDATRACE_LAUNCH(function)                                                          \
-  extern "C" Outcome cudatrace_quick_launch_##function(const Frame* frame, uint32_t stub) { \
-    return QuickLaunch<function>::run(*frame, stub);                                        \
+#define CUDATRACE_LAUNCH(function)                                                                           \
+  extern "C" [[gnu::flatten]] Outcome cudatrace_quick_launch_##function(const Frame* frame, uint32_t stub) { \
+    return QuickLaunch<function>::run(*frame, stub);                                                         \
   }
 #include "launches.inc"
 
