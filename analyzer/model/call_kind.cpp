@@ -26,7 +26,8 @@ constexpr KindPatterns kKindPatterns[] = {
      "ModuleGetFunction ModuleGetGlobal ModuleGetTexRef ModuleGetSurfRef LibraryGet* KernelGetFunction GetKernel "
      "GetFuncBySymbol GetSymbol* FuncLoad"},
     {CallKind::load, "ModuleLoad* LibraryLoad* LinkCreate LinkAdd* LinkComplete"},
-    {CallKind::release, "*Destroy Destroy* Free* MemFree* *Unload *Release *Unregister MemUnmap MemAddressFree *Reset"},
+    {CallKind::release,
+     "*Destroy Destroy* Free* MemFree* *Unload *Release *Unregister* MemUnmap MemAddressFree *Reset"},
     {CallKind::allocate,
      "Malloc* HostAlloc HostRegister MemAlloc* MemHostAlloc MemHostRegister MemCreate MemAddressReserve ArrayCreate "
      "Array3DCreate MipmappedArrayCreate"},

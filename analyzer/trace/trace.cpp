@@ -3,6 +3,7 @@
 #include <ranges>
 #include <span>
 #include <tuple>
+#include <utility>
 
 #include "analyzer/support/text.h"
 #include "analyzer/trace/decode.h"
@@ -105,6 +106,27 @@ void link_calls(Trace& trace) {
   }
 }
 
+// A call is large, so the keys are sorted and each call is then moved once. They come in long sorted runs, which suit
+// a merge and defeat a quicksort.
+void sort_calls(std::vector<Call>& calls) {
+  struct Key {
+    Time start;
+    uint32_t thread;
+    uint32_t from;
+  };
+  std::vector<Key> keys;
+  keys.reserve(calls.size());
+  for (const Call& call : calls) keys.push_back({call.start, call.thread, static_cast<uint32_t>(keys.size())});
+  std::ranges::stable_sort(keys, {}, [](const Key& key) { return std::pair(key.start, key.thread); });
+  for (uint32_t first = 0; first < keys.size(); ++first) {
+    const Call displaced = calls[first];
+    uint32_t to = first;
+    for (; keys[to].from != first; to = std::exchange(keys[to].from, to)) calls[to] = calls[keys[to].from];
+    calls[to] = displaced;
+    keys[to].from = to;
+  }
+}
+
 void sort_by_time(Trace& trace) {
   const auto by_call = [](auto&... tables) {
     (std::ranges::stable_sort(tables, {}, [](const auto& entry) { return entry.call.start; }), ...);
@@ -113,10 +135,7 @@ void sort_by_time(Trace& trace) {
           trace.host_functions, trace.waits, trace.compilations);
   std::ranges::stable_sort(trace.driver_logs, {}, &DriverLog::time);
   std::ranges::stable_sort(trace.environments, {}, &Environment::time);
-  // Calls come in long sorted runs, which suit a merge and defeat a quicksort.
-  std::ranges::stable_sort(trace.calls, [](const Call& a, const Call& b) {
-    return a.start != b.start ? a.start < b.start : a.thread < b.thread;
-  });
+  sort_calls(trace.calls);
 }
 
 Time latest_time(const Trace& trace) {

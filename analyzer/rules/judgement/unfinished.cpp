@@ -86,7 +86,7 @@ Diagnosis death_inside(const Process& process, const OpenCall& call) {
                         : Diagnosis(Cause::call_unfinished, Confidence::likely,
                                     "the trace ends inside {}: the program crashed or was killed there", call.name);
   if (!is_crash(status) && waits_for_gpu(call)) found.severity = Severity::warning;
-  if (waits_for_gpu(call)) advise_on_wait(found, process, call);
+  if (!is_crash(status) && waits_for_gpu(call)) advise_on_wait(found, process, call);
   found.fix(Audience::author, "a crash in a CUDA call usually comes from a bad host pointer or a destroyed handle")
       .command = fmt::format("gdb -ex run --args {}", command_line(process));
   if (status.end == format::End::unknown) {

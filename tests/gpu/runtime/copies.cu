@@ -69,7 +69,8 @@ PROGRAM(host_array_as_a_symbol, "not-a-device-variable") {
 
 PROGRAM(address_of_a_symbol, "not-a-device-variable") { check(cudaMemcpyFromSymbol(host_table, &histogram, 4)); }
 
-PROGRAM(allocation_as_a_symbol, "not-a-device-variable") {
+// cudart 12.6 crashes on this, traced or not.
+PROGRAM(allocation_as_a_symbol, CUDART_VERSION >= 13000 ? "not-a-device-variable" : "call-unfinished") {
   check(cudaMemcpyToSymbol(static_cast<const void*>(on_gpu(64)), host_table, 4));
 }
 

@@ -13,3 +13,16 @@ SCENARIO(launches_with_chevrons) {
   CHECK(cudaGetLastError());
   CHECK(cudaDeviceSynchronize());
 }
+
+// The runtime's own calls at exit, which unregister the kernels, are not the program going on.
+SCENARIO(stops_on_a_timing_that_is_not_ready, .cause = "work-not-finished", .fails_with = 600) {
+  cudaEvent_t start = nullptr;
+  cudaEvent_t end = nullptr;
+  CHECK(cudaEventCreate(&start));
+  CHECK(cudaEventCreate(&end));
+  CHECK(cudaEventRecord(start));
+  empty<<<1 << 24, 1>>>();
+  CHECK(cudaEventRecord(end));
+  float milliseconds = 0;
+  CHECK(cudaEventElapsedTime(&milliseconds, start, end));
+}
