@@ -19,8 +19,6 @@ using State = Pointee::State;
 
 // Of the launches with arguments not met before, the latest: a fault stops the launches after it within moments.
 constexpr size_t kMaxLaunchesChecked = 1024;
-// A large struct has unused members and padding, in which old addresses linger.
-constexpr uint64_t kLargestTrustedStruct = 256;
 constexpr size_t kFinishedLaunchesKept = 16;
 
 Flaw flaw_of(const PointerArgument* pointer) { return pointer != nullptr ? pointer->flaw : Flaw::none; }

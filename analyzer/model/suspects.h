@@ -9,6 +9,9 @@
 
 namespace cudatrace {
 
+// A large struct has unused members and padding, in which old addresses linger.
+inline constexpr uint64_t kLargestTrustedStruct = 256;
+
 // Eight bytes of a kernel's arguments that are, or may be, a pointer.
 struct PointerArgument {
   enum class Flaw : uint8_t { none, null, misaligned, other_gpu, host, wild, unmapped, freed };  // the gravest last

@@ -1,5 +1,6 @@
 #include "analyzer/share/withheld_arguments.h"
 
+#include "analyzer/model/suspects.h"
 #include "analyzer/symbols/names.h"
 
 namespace cudatrace {
@@ -57,6 +58,10 @@ void WithheldArguments::find_slots(const Kernel& kernel) {
   const bool typed = types.size() == layout.size();
   for (size_t i = 0; i < layout.size(); ++i) {
     const auto [offset, size] = layout[i];
+    if (size > sizeof(uint64_t) && size <= kLargestTrustedStruct) {
+      for (uint64_t at = 0; at + sizeof(uint64_t) <= size; at += sizeof(uint64_t))
+        slots_[{kernel.id, offset + at}] = Slot::untyped;
+    }
     if (size != sizeof(uint64_t) || (typed && !types[i].pointer)) continue;
     slots_[{kernel.id, offset}] = typed ? Slot::pointer : Slot::untyped;
   }

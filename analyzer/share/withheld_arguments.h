@@ -21,7 +21,7 @@ class WithheldArguments {
   bool reveals_scalar(const format::Pointer& pointer) const;
 
  private:
-  enum class Slot : uint8_t { pointer, untyped };  // any other word is a scalar, or lies in a struct
+  enum class Slot : uint8_t { pointer, untyped };  // any other word is a scalar, or lies in a large struct
 
   void find_slots(const Kernel& kernel);
   bool is_kept(Id kernel, uint64_t offset, uint64_t word) const;

@@ -129,6 +129,22 @@ TEST_F(Routes, RealRuntimesInOneProcessEachKeepTheirCallers) {
   }
 }
 
+TEST_F(Routes, ARepeatedLaunchGetsTheRecordOfTheFirst) {
+  using namespace std::string_view_literals;
+  expect_unchanged(workload("repeats_a_launch_with_odd_parameters"), "ok");
+  const std::vector<const Call*> launches = calls_to(only_trace(), "cuLaunchKernel");
+  ASSERT_EQ(launches.size(), 100U);
+  const auto fields = [](const Call* call) {
+    return std::tuple(call->context, call->thread, call->stack, call->kernel, call->image, call->flags, call->end,
+                      call->items.text(ItemType::words));
+  };
+  for (const Call* launch : launches) {
+    EXPECT_EQ(fields(launch), fields(launches.front()));
+    EXPECT_EQ(launch->items.text(ItemType::kernel_arguments),
+              "a\0\0\0\0\0\0\0bbbbbbb\0ccc\0\0\0\0\0dddddddddd\0\0e\0"sv);
+  }
+}
+
 TEST_F(Routes, ADeepBoundPluginIsTraced) {
   expect_unchanged(loader_probe({"plugins", "deep", "liblauncher1.so"}), "wait 0");
   const Trace& trace = only_trace();

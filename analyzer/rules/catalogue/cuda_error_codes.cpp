@@ -274,8 +274,8 @@ std::span<const ErrorCode> cuda_error_codes() {
        {kernel_misaligned_address}},
       {driver, 717, "CUDA_ERROR_INVALID_ADDRESS_SPACE", "cudaErrorInvalidAddressSpace",
        "operation not supported on global/shared address space",
-       "An earlier kernel used an instruction on the wrong kind of memory, such as an atomic on a local variable.",
-       {kernel_trap, kernel_illegal_address}},
+       "An earlier kernel used a wild address, or an instruction on the wrong kind of memory (an atomic on a local).",
+       {kernel_illegal_address}},
       {driver, 718, "CUDA_ERROR_INVALID_PC", "cudaErrorInvalidPc", "invalid program counter",
        "An earlier kernel jumped to an address that holds no code, often through a host function pointer or virtual "
        "table.", {kernel_trap}},

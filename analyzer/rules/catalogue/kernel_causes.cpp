@@ -60,7 +60,7 @@ std::span<const CauseInfo> kernel_causes() {
        "A kernel read or wrote outside any valid allocation. Kernels run in the background, so the call that returns "
        "the error is a bystander, and the context is unusable afterwards.",
        "\"an illegal memory access was encountered\" (700) from every later call, or a library's execution-failed "
-       "status.",
+       "status. An address that falls in another memory space gives 717.",
        "The kernels in flight since the last good synchronization, and their pointer arguments against the "
        "allocations.",
        "Run under `cudatrace run --sync` to name the one kernel, then under compute-sanitizer to find the line."},
@@ -79,7 +79,7 @@ std::span<const CauseInfo> kernel_causes() {
       {Cause::kernel_trap, "kernel-trap", "A kernel was stopped by a trap or an illegal instruction",
        "The kernel executed a trap, overflowed its stack or jumped to a bad address. Libraries trap on purpose in code "
        "that was not built for this GPU.",
-       "\"unspecified launch failure\" (719), or 714, 715, 717 or 718, from a later call.",
+       "\"unspecified launch failure\" (719), or 714, 715 or 718, from a later call.",
        "The error code and the kernels in flight, with their launch stacks.",
        "Name the kernel with `cudatrace run --sync`, and find the line with compute-sanitizer."},
       {Cause::kernel_timeout, "kernel-timeout", "A kernel ran into the watchdog",

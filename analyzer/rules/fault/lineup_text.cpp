@@ -150,9 +150,9 @@ void suggest_sanitizer(Diagnosis& found, const Process& process, const std::vect
     if (filters.size() > kKernelsInFilter) break;
   }
   if (filters.size() > kKernelsInFilter || filters.contains("")) filters.clear();
-  // Inside a pool, the sanitizer cannot tell one array from the next.
-  std::string command =
-      is_pytorch_pool(process) ? "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer" : "compute-sanitizer";
+  // Inside a pool, the sanitizer cannot tell one array from the next. But PyTorch cannot capture a graph without one.
+  const bool drops_pool = is_pytorch_pool(process) && process.objects().of_kind(ObjectKind::capture).empty();
+  std::string command = drops_pool ? "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer" : "compute-sanitizer";
   for (const std::string& filter : filters) command += " --kernel-name " + shell_quote(filter);
   found.fix(Audience::anyone, "find the source line (it shows if the kernel was built with -lineinfo)").command =
       fmt::format("{} {}", command, command_line(process));

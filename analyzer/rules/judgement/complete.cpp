@@ -61,15 +61,17 @@ void add_where_noticed(Diagnosis& diagnosis, const Incident& incident) {
   const Process& process = *incident.first->process;
   const Failure& noticed = *incident.noticed;
   const auto between = process.calls_between(incident.first->call->finish() + 1, noticed.time());
+  const auto is_in_between = [&](const Call& call) { return call.thread == noticed.thread() && &call != noticed.call; };
   const bool blames_another = std::ranges::any_of(between, [&](const Call& call) {
-    return call.thread == noticed.thread() && !call.failed() && process.kind_of(call) == CallKind::launch;
+    return is_in_between(call) && !call.failed() && process.kind_of(call) == CallKind::launch;
   });
   if (blames_another) {
     diagnosis
         .because("The program noticed only later, in {}, after other kernels were launched. Those are innocent.",
                  noticed.name())
         .stack = process.stack(noticed.stack());
-  } else {
+  } else if (incident.first->kind() == CallKind::launch || std::ranges::any_of(between, is_in_between)) {
+    // Straight after any other call, a program reads the last error only to clear it.
     diagnosis.because("The program noticed it in {}.", noticed.name());
   }
 }

@@ -44,6 +44,15 @@ void advise_on_others(Diagnosis& found) {
       .command = "nvidia-smi";
 }
 
+// These take most of the GPU when they start, which starves whoever else allocates.
+void advise_on_preallocation(Diagnosis& found, const Failure& failure, const std::string& pool) {
+  const std::string_view setting = pool == "JAX"          ? "XLA_PYTHON_CLIENT_PREALLOCATE=false"
+                                   : pool == "TensorFlow" ? "TF_FORCE_GPU_ALLOW_GROWTH=true"
+                                                          : "";
+  if (setting.empty() || pool_owner(*failure.process, failure.stack()) == pool) return;
+  found.fix(Audience::anyone, "unless it is set already, {} makes {} take only what it needs", setting, pool);
+}
+
 void advise_on_own(Diagnosis& found, const Process& process, const MemoryAccount& account) {
   const MemoryHolder* grower = main_grower(account);
   const std::string pool = account.holders.empty() ? "" : pool_owner(process, account.holders.front().site->stack);
@@ -96,6 +105,7 @@ Diagnosis own_allocations(const Shortage& shortage) {
                   readable_size(account.total), grower != nullptr ? ", and one place kept allocating more" : "");
   found.subject = "own allocations";
   add_account(found, shortage.failure, account);
+  advise_on_preallocation(found, shortage.failure, pool);
   advise_on_own(found, process, account);
   return found;
 }

@@ -101,6 +101,10 @@ std::optional<Diagnosis> forbidden_in_capture(const Failure& failure) {
   if (!offence.empty()) {
     found.fix(Audience::author,
               "begin and end a capture on one stream and one thread, and wait only on its own events");
+  } else if (other_thread && failure.kind() == CallKind::wait) {
+    found.fix(Audience::author,
+              "pause that thread meanwhile, or have it wait only for a stream of its own, and capture "
+              "in the mode cudaStreamCaptureModeThreadLocal");
   } else if (other_thread) {
     found.fix(Audience::author, "capture in the mode cudaStreamCaptureModeThreadLocal, or pause that thread meanwhile");
   } else if (failure.kind() == CallKind::allocate) {

@@ -254,6 +254,13 @@ SCENARIO(kernel_traps, .cause = "kernel-trap", .fails_with = 719, .confidence = 
   CHECK(cuCtxSynchronize());
 }
 
+SCENARIO(wild_address_lands_in_another_space, .cause = "kernel-illegal-address", .fails_with = 717,
+         .states = {"index far out of range"}, .environment = {"FAKE_FAULTS=_Z5emptyv=717"}) {
+  open_device();
+  CHECK(launch(kernel("empty"), {}));
+  CHECK(cuCtxSynchronize());
+}
+
 SCENARIO(watchdog_stops_a_kernel, .cause = "kernel-timeout", .fails_with = 702, .confidence = "proven",
          .states = {"watchdog"}, .never = {"compute-sanitizer"},
          .environment = {"FAKE_GPUS=17=1", "FAKE_FAULTS=_Z5emptyv=702"}) {

@@ -208,6 +208,17 @@ SCENARIO(another_thread_allocates_during_a_capture, .cause = "capture-forbidden-
   end_capture(stream);
 }
 
+SCENARIO(another_thread_waits_during_a_capture, .cause = "capture-forbidden-call", .fails_with = 901,
+         .states = {"stream of its own"}, .summary = {"cuCtxSynchronize"}) {
+  CUcontext context = open_device();
+  CUstream stream = begin_capture();
+  std::thread([&] {
+    CHECK(cuCtxSetCurrent(context));
+    cuCtxSynchronize();
+  }).join();
+  end_capture(stream);
+}
+
 SCENARIO(allocates_during_a_relaxed_capture) {
   open_device();
   CUstream stream = begin_capture(CU_STREAM_CAPTURE_MODE_RELAXED);

@@ -197,3 +197,19 @@ SCENARIO(passes_wild_pointers) {
     for (const CUresult result : results) CHECK(result != CUDA_ERROR_INVALID_VALUE);
   }
 }
+
+// The first launch takes the general path and the others the quick one. Every size of parameter has a gap after it.
+SCENARIO(repeats_a_launch_with_odd_parameters) {
+  open_device();
+  const std::string text =
+      ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry odd(.param .u8 a, .param .u64 b, .param .u32 c, "
+      ".param .align 8 .b8 d[11], .param .u16 e)\n{\nret;\n}\n";
+  CUmodule module = nullptr;
+  CUfunction odd = nullptr;
+  CHECK(cuModuleLoadData(&module, text.c_str()));
+  CHECK(cuModuleGetFunction(&odd, module, "odd"));
+  for (uint64_t i = 0; i < workload_count(); ++i) {
+    CHECK(launch(odd, {.grid = {2, 3, 4}, .shared = 64}, 'a', std::to_array("bbbbbbb"), std::to_array("ccc"),
+                 std::to_array("dddddddddd"), std::to_array("e")));
+  }
+}
