@@ -1,6 +1,6 @@
-# Each NAME.cpp here is the libFuzzer target fuzz_NAME. docs/inspect.md shows how to run one.
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  message(FATAL_ERROR "CUDATRACE_FUZZ needs clang: configure with -DCMAKE_CXX_COMPILER=clang++")
+# Each NAME.cpp here is the libFuzzer target fuzz_NAME. scripts/fuzz.sh builds and runs them.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "CUDATRACE_FUZZ needs clang 16 or later: name it with -DCMAKE_CXX_COMPILER")
 endif()
 
 # Every layer of the analyzer handles a stranger's bytes.
