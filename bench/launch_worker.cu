@@ -1,5 +1,6 @@
 // For each line on stdin, times a batch of empty launches through the runtime and prints the nanoseconds a launch.
-// Built with -DWITH_CUPTI it subscribes to every API callback first, as a tracer built on CUPTI would.
+// Built with -DWITH_CUPTI it subscribes to every API callback first, as a tracer built on CUPTI would. Given an
+// argument, it then only holds the subscription.
 
 #include <chrono>
 #include <cstdio>
@@ -17,14 +18,14 @@ static double time_launches(int count) {
   return cudaDeviceSynchronize() == cudaSuccess ? spent.count() / count : -1;
 }
 
-int main() {
+int main([[maybe_unused]] int argc, char**) {
 #ifdef WITH_CUPTI
   CUpti_SubscriberHandle subscriber;
   if (cuptiSubscribe(
           &subscriber, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, nullptr) != CUPTI_SUCCESS)
     return 1;
-  cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
-  cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
+  cuptiEnableDomain(argc == 1, subscriber, CUPTI_CB_DOMAIN_RUNTIME_API);
+  cuptiEnableDomain(argc == 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
 #endif
   for (char line[64]; std::fgets(line, sizeof line, stdin) != nullptr;) {
     time_launches(100);  // brings this process's context back onto the GPU, and its code into the caches

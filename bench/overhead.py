@@ -108,6 +108,7 @@ def runtime_launches(bench: Bench) -> None:
     }
     with_cupti = bench.build("with_cupti", "launch_worker.cu", "-DWITH_CUPTI", "-lcupti")
     variants["CUPTI callbacks"] = [Worker([with_cupti], plain) for _ in range(bench.copies)]
+    variants["CUPTI with no callback"] = [Worker([with_cupti, "idle"], plain) for _ in range(bench.copies)]
     if shutil.which("nsys"):
         profile: Command = ["nsys", "profile", "--trace=cuda", "--sample=none", "-o", bench.folder / "profile", static]
         variants["Nsight Systems"] = [Worker(profile, plain)]
