@@ -77,6 +77,16 @@ void detach_unloaded_driver() {
   driver.attached_at = 0;
 }
 
+[[gnu::noinline]] uint64_t current_context() {
+  uint64_t context = 0;
+  if (!driver.initialized.load(std::memory_order_relaxed) || driver.cuCtxGetCurrent(&context) != kSuccess) return 0;
+  uint64_t only = driver.only_context.load(std::memory_order_relaxed);
+  if (context == 0 || only == context || only == Driver::kManyContexts) return context;
+  if (only != 0 || (!driver.only_context.compare_exchange_strong(only, context) && only != context))
+    driver.only_context = Driver::kManyContexts;
+  return context;
+}
+
 void prepare_init() {
   if (driver.initialized) return;
   record_environment();

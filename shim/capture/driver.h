@@ -38,11 +38,14 @@ class DriverFunction {
 // clang-format on
 
 struct Driver {
+  static constexpr uint64_t kManyContexts = 1;
+
 #define CUDATRACE_DECLARE(name) DriverFunction name;
   CUDATRACE_DRIVER_FUNCTIONS(CUDATRACE_DECLARE)
 #undef CUDATRACE_DECLARE
   std::atomic<uint64_t> attached_at = 0;  // an address inside it
   std::atomic<bool> initialized = false;  // cuInit has succeeded in this very process
+  std::atomic<uint64_t> only_context = 0;
   int version = 0;
 };
 
@@ -58,13 +61,14 @@ void track_init(Call& call);
 void record_inherited_init();
 
 // 0 when there is none, or when the driver cannot be asked.
-inline uint64_t current_context() {
-  uint64_t context = 0;
-  if (!driver.initialized.load(std::memory_order_relaxed)) [[unlikely]]
-    return 0;
-  if (driver.cuCtxGetCurrent(&context) != kSuccess) [[unlikely]]
-    return 0;
-  return context;
+uint64_t current_context();
+
+// The same for a launch that succeeded. While only one context has ever been current, the driver need not be asked.
+inline uint64_t context_of_launch() {
+  const uint64_t only = driver.only_context.load(std::memory_order_relaxed);
+  if (only > Driver::kManyContexts) [[likely]]
+    return only;
+  return current_context();
 }
 
 }  // namespace cudatrace::shim

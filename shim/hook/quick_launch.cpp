@@ -119,7 +119,7 @@ class QuickLaunch {
     const ParameterLayout* layout = nullptr;
     if constexpr (kIsDriver) {
       layout = kernel->layout.load(std::memory_order_relaxed);
-      record.context = current_context();
+      record.context = context_of_launch();
       record.outer = thread.record->outer.function;
       record.kernel = kernel->record->id;
       record.image = kernel->record->image;

@@ -145,6 +145,18 @@ TEST_F(Routes, ARepeatedLaunchGetsTheRecordOfTheFirst) {
   }
 }
 
+TEST_F(Routes, ARepeatedLaunchFollowsTheCurrentContext) {
+  box.variables["FAKE_GPUS"] = "sm=90;sm=90";
+  expect_unchanged(workload("repeats_a_launch_in_two_contexts"), "ok");
+  const Trace& trace = only_trace();
+  const std::vector<const Call*> retains = calls_to(trace, "cuDevicePrimaryCtxRetain");
+  const std::vector<const Call*> launches = calls_to(trace, "cuLaunchKernel");
+  ASSERT_EQ(launches.size(), 100U);
+  for (const Call* launch : launches) {
+    EXPECT_EQ(launch->context, retains.at(launch->arg("gridDimX").value_or(0) - 1)->arg("pctx"));
+  }
+}
+
 TEST_F(Routes, ADeepBoundPluginIsTraced) {
   expect_unchanged(loader_probe({"plugins", "deep", "liblauncher1.so"}), "wait 0");
   const Trace& trace = only_trace();

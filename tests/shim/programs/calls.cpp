@@ -213,3 +213,18 @@ SCENARIO(repeats_a_launch_with_odd_parameters) {
                  std::to_array("dddddddddd"), std::to_array("e")));
   }
 }
+
+// One library kernel from one place. The grid's width says which context is current: 1, 2, then 1 again.
+SCENARIO(repeats_a_launch_in_two_contexts) {
+  std::array<CUcontext, 2> contexts = {open_device(0), nullptr};
+  CUlibrary library = nullptr;
+  CUkernel empty = nullptr;
+  CHECK(cuLibraryLoadData(&library, kernels_image(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  CHECK(cuLibraryGetKernel(&empty, library, mangled("empty").c_str()));
+  for (uint64_t i = 0; i < workload_count(); ++i) {
+    const unsigned which = i / 4 % 2;
+    if (i == 4) CHECK(cuDevicePrimaryCtxRetain(&contexts[1], 1));
+    if (i % 4 == 0) CHECK(cuCtxSetCurrent(contexts[which]));
+    CHECK(launch(reinterpret_cast<CUfunction>(empty), {.grid = {which + 1, 1, 1}}));
+  }
+}
