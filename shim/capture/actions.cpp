@@ -97,6 +97,7 @@ void prepare_call(Call& call) {
   if (call.has(Role::keys)) read_jit_options(call);
   if (call.is_compiler()) prepare_compiler_call(call);
   if (call.info.action == Action::init) prepare_init();
+  if (call.info.action == Action::load) prepare_load(call);
   if (call.info.action == Action::subscribe) give_way_to_profiler();
   if (call.info.action == Action::begin_capture) prepare_begin_capture();
   flush(call.record.start, (call.info.flags & kBlocks) != 0 ? 100 * kMillisecond : kSecond);

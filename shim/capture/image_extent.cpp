@@ -69,4 +69,15 @@ ImageExtent measure_image(uint64_t start, uint64_t limit) {
   return {ImageForm::other, 0, start, readable_size(start, std::min(limit, kSampleOfOther))};
 }
 
+bool is_self_contained(std::string_view image) {
+  const ImageExtent extent = measure_image(address(image.data()), image.size());
+  if (extent.size > image.size()) return false;
+  if (extent.form != format::ImageForm::fatbin) return true;
+  uint64_t end = extent.start + sizeof(FatbinHeader);
+  for_each_fatbin_entry(extent.start, extent.size, [&](const FatbinEntry& entry, uint64_t at) {
+    end = at + entry.header_size + entry.payload_size;
+  });
+  return end == extent.start + extent.size;
+}
+
 }  // namespace cudatrace::shim

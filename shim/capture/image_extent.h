@@ -16,6 +16,9 @@ struct ImageExtent {
 // `limit` is the length of the buffer, where that is known.
 ImageExtent measure_image(uint64_t start, uint64_t limit = UINT64_MAX);
 
+// Whether its headers describe nothing beyond these bytes. The driver follows them unchecked, and may hang or crash.
+bool is_self_contained(std::string_view image);
+
 struct FatbinHeader {
   static constexpr uint32_t kMagic = 0xba55ed50;
   uint32_t magic;

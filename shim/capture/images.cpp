@@ -181,8 +181,16 @@ void record_image_contents(Image& image, uint64_t limit) {
   keep_bytes(image, {pointer<const char>(image.in_binary), readable_size(image.in_binary, record.size)}, limit, true);
 }
 
+void prepare_load(Call& call) {
+  const uint64_t name = call.argument(Role::path);
+  // Merely opening a pipe would be noticed at its other end. The kernel refuses a wild pointer.
+  struct stat status {};
+  if (name == 0 || stat(pointer<const char>(name), &status) != 0 || !S_ISREG(status.st_mode)) return;
+  if (const Image* image = meet_file(name, format::ImageOrigin::loaded, false)) call.record.image = image->record->id;
+}
+
 void track_load(Call& call) {
-  meet_image_of(call, format::ImageOrigin::loaded);
+  if (call.record.image == 0 || call.failed()) meet_image_of(call, format::ImageOrigin::loaded);
   if (call.failed()) return;
   format::Object module = new_object(call, call.info.kind, call[Role::handle]);
   module.parent = call.record.image;

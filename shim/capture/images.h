@@ -29,6 +29,8 @@ Image* image_with_id(format::Id id);
 // For an image in a binary: its entry headers, and its bytes if it has no more than `limit`.
 void record_image_contents(Image& image, uint64_t limit);
 
+// A file that is cut short can hang or crash the driver, so it is recorded before the driver reads it.
+void prepare_load(Call& call);
 void track_load(Call& call);
 void track_get_module(Call& call);
 

@@ -134,7 +134,7 @@ bool replay_load(const Call& call, const Image& image) {
   // What was too large to keep is still where the program has it.
   if (bytes.empty() && call.has(Role::image))
     bytes = {pointer<const char>(format::address_of(image.record->location)), image.record->size};
-  if (bytes.empty() || !is_readable(address(bytes.data()), bytes.size())) return false;
+  if (bytes.empty() || !is_readable(address(bytes.data()), bytes.size()) || !is_self_contained(bytes)) return false;
   Replay replay(call.has(Role::keys) ? call.options : Options{});
   const Terminated copy(bytes);
   uint64_t module = 0;
@@ -149,7 +149,7 @@ bool replay_load(const Call& call, const Image& image) {
 bool replay_link(const Call& call, const Link& link) {
   const auto inputs = std::span(link.inputs).first(std::min(link.count, link.inputs.size()));
   const auto is_missing = [](const Link::Input& input) {
-    return input.image == nullptr || input.image->bytes().empty();
+    return input.image == nullptr || input.image->bytes().empty() || !is_self_contained(input.image->bytes());
   };
   if (link.count > inputs.size() || std::ranges::any_of(inputs, is_missing)) return false;
   Replay replay(link.options);

@@ -11,6 +11,9 @@
 namespace cudatrace {
 namespace {
 
+constexpr std::string_view kReplaceTheFile =
+    "build or download it again, and clear any kernel cache that holds it. A full disk does this.";
+
 struct FormatAdvice {
   ImageFormat format;
   Audience audience;
@@ -161,13 +164,28 @@ std::optional<Diagnosis> image_truncated(const FailedCode& code) {
   std::optional<Diagnosis> found = code.image.format == ImageFormat::ptx ? ptx_cut_short(code) : binary_cut_short(code);
   if (!found) return std::nullopt;
   found->fact("image_bytes", code.image.record->size);
-  found->fix(Audience::user,
-             "build or download it again, and clear any kernel cache that holds it. A full disk does this.");
+  found->fix(Audience::user, "{}", kReplaceTheFile);
   if (code.image.record->path.empty()) {
     found->fix(Audience::author,
                "pass all of its bytes: read it in binary mode, and never measure a cubin with strlen");
   }
   return found;
+}
+
+std::optional<Diagnosis> stuck_on_truncated_file(const Process& process, std::string_view call, Time start) {
+  for (const auto& [id, record] : process.trace().images) {
+    if (record.time < start || record.path.empty()) continue;
+    const RecordedImage image = read_recorded_image(record);
+    if (image.integrity != RecordedImage::Integrity::truncated || image.expected_size <= record.size) continue;
+    Diagnosis found(Cause::image_truncated, Confidence::likely,
+                    "{} is cut short: it has {} bytes, and its headers describe {}", base_name(record.path),
+                    record.size, image.expected_size);
+    found.because("{} never returned. The driver reads past the end of such a file, and may hang or crash.", call);
+    found.fact("image_path", record.path).fact("image_bytes", record.size).fact("expected_bytes", image.expected_size);
+    found.fix(Audience::user, "{}", kReplaceTheFile);
+    return found;
+  }
+  return std::nullopt;
 }
 
 }  // namespace cudatrace

@@ -10,6 +10,8 @@ using CodeRule = std::optional<Diagnosis> (*)(const FailedCode&);
 std::optional<Diagnosis> image_file_missing(const FailedCode& code);
 std::optional<Diagnosis> image_not_device_code(const FailedCode& code);
 std::optional<Diagnosis> image_truncated(const FailedCode& code);
+// For a load that began at `start` and never returned.
+std::optional<Diagnosis> stuck_on_truncated_file(const Process& process, std::string_view call, Time start);
 
 // architecture.cpp
 std::optional<Diagnosis> no_entry_runs(const FailedCode& code);

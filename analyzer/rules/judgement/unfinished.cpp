@@ -7,6 +7,7 @@
 #include "analyzer/model/launch.h"
 #include "analyzer/model/liveness.h"
 #include "analyzer/model/pending.h"
+#include "analyzer/rules/code/code_rules.h"
 #include "analyzer/rules/phrases.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
@@ -105,7 +106,9 @@ std::vector<Diagnosis> call_never_returned(const Process& process) {
   const OpenCall& call = died ? calls.back() : calls.front();
   const Time age = age_of(process, call).value_or(0);
   if (process.peer().running && age < kLongWait) return {};
-  Diagnosis found = died ? death_inside(process, call) : long_wait(process, call, age);
+  const bool is_load = kind_of_function(call.name) == CallKind::load;
+  const auto bad_file = is_load ? stuck_on_truncated_file(process, call.name, call.start) : std::nullopt;
+  Diagnosis found = bad_file ? *bad_file : died ? death_inside(process, call) : long_wait(process, call, age);
   found.call = call.name + " -> did not return";
   found.stack = process.stack(call.stack);
   found.time = process.trace().last_time;

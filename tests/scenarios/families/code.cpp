@@ -203,9 +203,26 @@ SCENARIO(new_format_for_another_gpu, .cause = "arch-not-built", .fails_with = 20
   CHECK(try_module(fixture("ampere.fatbin")));
 }
 
-SCENARIO(fatbin_file_cut_short, .cause = "image-truncated", .exit = 1, .confidence = "proven",
-         .summary = {"600 bytes"}) {
+// Driver 580 reads on past the end, and what lies there decides whether it fails or hangs.
+SCENARIO(fatbin_file_cut_short, .cause = "image-truncated", .exit = 1, .confidence = "proven", .summary = {"600 bytes"},
+         .environment = {"FAKE_DRIVER=version=13000"}) {
   load_file("cut.fatbin", fixture("ampere.fatbin").substr(0, 600));
+}
+
+SCENARIO(driver_crashes_on_a_file_cut_short, .cause = "image-truncated", .exit = 139, .confidence = "likely",
+         .states = {"never returned"}, .summary = {"cut.fatbin", "600 bytes"},
+         .environment = {"FAKE_INJECT=cuModuleLoad=crash"}) {
+  load_file("cut.fatbin", fixture("ampere.fatbin").substr(0, 600));
+}
+
+SCENARIO(file_cut_short_is_not_loaded_again_for_its_log, .cause = "image-truncated", .fails_with = 218,
+         .environment = {"FAKE_INJECT=cuModuleLoad=218,cuModuleLoadDataEx=abort"}) {
+  load_file("cut.fatbin", fixture("ampere.fatbin").substr(0, 600));
+}
+
+SCENARIO(driver_crashes_on_a_whole_file, .cause = "call-unfinished", .exit = 139,
+         .environment = {"FAKE_INJECT=cuModuleLoad=crash"}) {
+  load_file("whole.fatbin", fixture("ampere.fatbin"));
 }
 
 SCENARIO(whole_file_for_another_gpu, .cause = "arch-not-built", .fails_with = 209, .summary = {"whole.fatbin"}) {
