@@ -3,6 +3,7 @@
 
 import argparse
 import importlib.util
+import math
 import os
 import shutil
 import statistics
@@ -143,8 +144,15 @@ def whole_runs(bench: Bench, name: str, command: Command, rounds: int, reports_t
             output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
             times[traced].append((float(output) if reports_time else time.monotonic()) - start)
     plain = statistics.median(times[False][1:])
-    added = statistics.median(b - a for a, b in zip(times[False][1:], times[True][1:]))
-    print(f"{name}: {plain * 1000:,.2f} ms untraced, {added * 1000:.2f} ms added, {1 + added / plain:.3f}x")
+    differences = sorted(b - a for a, b in zip(times[False][1:], times[True][1:]))
+    added = statistics.median(differences)
+    # By the sign test, these ranks enclose the true median 19 times in 20.
+    rank = max(int(rounds / 2 - math.sqrt(rounds)), 0)
+    low, high = (1 + differences[at] / plain for at in (rank, -1 - rank))
+    print(
+        f"{name}: {plain * 1000:,.2f} ms untraced, {added * 1000:.2f} ms added,"
+        f" {1 + added / plain:.3f}x ({low:.3f} to {high:.3f})"
+    )
 
 
 def start_without_cuda(bench: Bench) -> None:
@@ -153,7 +161,7 @@ def start_without_cuda(bench: Bench) -> None:
 
 def import_torch(bench: Bench) -> None:
     code = "import time, torch; torch.ones(8, device='cuda').sum().item(); print(time.monotonic())"
-    whole_runs(bench, "import torch to the first result", [sys.executable, "-c", code], 9, reports_time=True)
+    whole_runs(bench, "import torch to the first result", [sys.executable, "-c", code], 35, reports_time=True)
 
 
 def main() -> None:
