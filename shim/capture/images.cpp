@@ -183,9 +183,12 @@ void record_image_contents(Image& image, uint64_t limit) {
 
 void prepare_load(Call& call) {
   const uint64_t name = call.argument(Role::path);
-  // Merely opening a pipe would be noticed at its other end. The kernel refuses a wild pointer.
+  if (name == 0) return;
+  Path path;
+  path << readable_string(name, sizeof path);
+  // Merely opening a pipe would be noticed at its other end.
   struct stat status {};
-  if (name == 0 || stat(pointer<const char>(name), &status) != 0 || !S_ISREG(status.st_mode)) return;
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
   if (const Image* image = meet_file(name, format::ImageOrigin::loaded, false)) call.record.image = image->record->id;
 }
 
