@@ -46,12 +46,10 @@ void add_failed_calls(const Process& process, std::vector<Failure>& failures) {
   }
   for (const Call& call : trace.calls) {
     if (!call.is_refusal() || (call.parent != nullptr && call.parent->is_refusal())) continue;
-    Failure& failure = failures.emplace_back(Failure{.process = &process, .call = &call, .result = call.result});
+    Failure& failure = failures.emplace_back(failure_of(process, call));
     if (call.is_driver()) {
-      failure.driver = &call;
       failure.absorbed = is_absorbed(trace, call);
     } else {
-      failure.runtime = &call;
       const auto* inside = is_compilation(call) ? nullptr : find_id(failed_inside, &call);
       if (inside != nullptr) failure.driver = deciding_call(call, *inside);
     }
@@ -76,12 +74,9 @@ void add_sites(const Process& process, std::vector<Failure>& failures, std::dequ
       const Call& call = made_up.emplace_back(Call{
           {.start = site.last, .end = site.last, .result = site.result, .function = site.function, .stack = site.stack},
           &trace.function(site.function)});
-      Failure& failure = failures.emplace_back(Failure{.process = &process,
-                                                       .call = &call,
-                                                       .result = site.result,
-                                                       .source = Failure::Source::site,
-                                                       .count = site.count});
-      (call.is_driver() ? failure.driver : failure.runtime) = &call;
+      Failure& failure = failures.emplace_back(failure_of(process, call));
+      failure.source = Failure::Source::site;
+      failure.count = site.count;
     }
   }
 }
@@ -150,6 +145,12 @@ void add_silent_start(const Process& process, std::vector<Failure>& failures, st
 }
 
 }  // namespace
+
+Failure failure_of(const Process& process, const Call& call) {
+  Failure failure{.process = &process, .call = &call, .result = call.result};
+  (call.is_driver() ? failure.driver : failure.runtime) = &call;
+  return failure;
+}
 
 std::vector<Failure> collect_failures(const Process& process, std::deque<Call>& made_up) {
   std::vector<Failure> failures;

@@ -69,6 +69,9 @@ struct Failure {
   }
 };
 
+// Of that call alone, without the calls inside it.
+Failure failure_of(const Process& process, const Call& call);
+
 // By time. Calls that stand in for missing records are kept in `made_up`.
 std::vector<Failure> collect_failures(const Process& process, std::deque<Call>& made_up);
 

@@ -1,6 +1,8 @@
 // The result codes that rules reason about. The driver and the runtime share their numbers.
 #pragma once
 
+#include "analyzer/trace/call.h"
+
 namespace cudatrace::result {
 
 inline constexpr int kUnseen = -1;  // a static runtime refused the call, and only the driver's log shows it
@@ -38,7 +40,7 @@ inline constexpr int kOperatingSystem = 304;
 inline constexpr int kInvalidHandle = 400;
 inline constexpr int kIllegalState = 401;
 inline constexpr int kNotFound = 500;
-inline constexpr int kNotReady = 600;
+inline constexpr int kNotReady = Call::kNotReady;
 inline constexpr int kIllegalAddress = 700;
 inline constexpr int kLaunchOutOfResources = 701;
 inline constexpr int kLaunchTimeout = 702;

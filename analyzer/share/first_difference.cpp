@@ -19,7 +19,7 @@ std::vector<ThreadCalls> calls_by_thread(const Trace& trace) {
   for (const Gap& gap : trace.gaps) first_gap = std::min(first_gap, gap.from);
   for (const Call& call : trace.calls) {
     // Whether the GPU had finished is a matter of timing.
-    if (call.parent != nullptr || call.outer != 0 || call.failed() != call.is_refusal()) continue;
+    if (call.parent != nullptr || call.outer != 0 || call.result == Call::kNotReady) continue;
     const auto [entry, fresh] = numbers.try_emplace(call.thread, threads.size());
     ThreadCalls& thread = fresh ? threads.emplace_back() : threads[entry->second];
     if (call.start > first_gap) {

@@ -74,15 +74,19 @@ std::optional<Diagnosis> ptx_cut_short(const FailedCode& code) {
   return found;
 }
 
+std::optional<Diagnosis> shorter_than_its_headers(const RecordedImage& image, std::string_view name,
+                                                  Confidence confidence) {
+  const uint64_t size = image.record->size;
+  if (image.integrity != RecordedImage::Integrity::truncated || image.expected_size <= size) return std::nullopt;
+  Diagnosis found(Cause::image_truncated, confidence, "{} is cut short: it has {} bytes, and its headers describe {}",
+                  name, size, image.expected_size);
+  found.fact("expected_bytes", image.expected_size);
+  return found;
+}
+
 std::optional<Diagnosis> binary_cut_short(const FailedCode& code) {
-  const uint64_t size = code.image.record->size;
-  if (code.image.integrity == RecordedImage::Integrity::truncated && code.image.expected_size > size &&
-      (!code.image.record->path.empty() || code.is_link_input())) {
-    Diagnosis found(Cause::image_truncated, Confidence::proven,
-                    "{} is cut short: it has {} bytes, and its headers describe {}", code.name, size,
-                    code.image.expected_size);
-    found.fact("expected_bytes", code.image.expected_size);
-    return found;
+  if (!code.image.record->path.empty() || code.is_link_input()) {
+    if (auto found = shorter_than_its_headers(code.image, code.name, Confidence::proven)) return found;
   }
   Diagnosis found(Cause::image_truncated, Confidence::likely, "{} is cut short or damaged", code.name);
   found.because("It starts as {}, but the rest does not match its headers.", to_string(*code.image.format));
@@ -175,14 +179,11 @@ std::optional<Diagnosis> image_truncated(const FailedCode& code) {
 std::optional<Diagnosis> stuck_on_truncated_file(const Process& process, std::string_view call, Time start) {
   for (const auto& [id, record] : process.trace().images) {
     if (record.time < start || record.path.empty()) continue;
-    const RecordedImage image = read_recorded_image(record);
-    if (image.integrity != RecordedImage::Integrity::truncated || image.expected_size <= record.size) continue;
-    Diagnosis found(Cause::image_truncated, Confidence::likely,
-                    "{} is cut short: it has {} bytes, and its headers describe {}", base_name(record.path),
-                    record.size, image.expected_size);
-    found.because("{} never returned. The driver reads past the end of such a file, and may hang or crash.", call);
-    found.fact("image_path", record.path).fact("image_bytes", record.size).fact("expected_bytes", image.expected_size);
-    found.fix(Audience::user, "{}", kReplaceTheFile);
+    auto found = shorter_than_its_headers(read_recorded_image(record), base_name(record.path), Confidence::likely);
+    if (!found) continue;
+    found->because("{} never returned. The driver reads past the end of such a file, and may hang or crash.", call);
+    found->fact("image_path", record.path).fact("image_bytes", record.size);
+    found->fix(Audience::user, "{}", kReplaceTheFile);
     return found;
   }
   return std::nullopt;

@@ -49,12 +49,6 @@ Diagnosis work_not_finished(const Failure& answer, Confidence confidence, std::s
   return found;
 }
 
-Failure as_failure(const Process& process, const Call& call) {
-  Failure answer{.process = &process, .call = &call, .result = call.result};
-  (call.is_driver() ? answer.driver : answer.runtime) = &call;
-  return answer;
-}
-
 }  // namespace
 
 std::vector<Diagnosis> stopped_on_not_ready(const Process& process) {
@@ -63,7 +57,7 @@ std::vector<Diagnosis> stopped_on_not_ready(const Process& process) {
   const Aftermath after(process);
   const Call* last = last_call_before_leaving(process);
   if (last != nullptr && last->result == result::kNotReady && !polled_again(process, *last)) {
-    const Failure answer = as_failure(process, *last);
+    const Failure answer = failure_of(process, *last);
     if (after.ending() == Ending::failed && after.ended_soon_after(answer) && !after.is_inside_library(answer)) {
       Diagnosis found = work_not_finished(answer, Confidence::likely, "and the program stopped there");
       found.circumstantial = true;
@@ -71,8 +65,10 @@ std::vector<Diagnosis> stopped_on_not_ready(const Process& process) {
     }
   }
   const Call* timing = after.ending() == Ending::clean ? timing_never_granted(process) : nullptr;
-  if (timing == nullptr || after.is_inside_library(as_failure(process, *timing))) return {};
-  Diagnosis found = work_not_finished(as_failure(process, *timing), Confidence::proven, "so it gave no time");
+  if (timing == nullptr) return {};
+  const Failure answer = failure_of(process, *timing);
+  if (after.is_inside_library(answer)) return {};
+  Diagnosis found = work_not_finished(answer, Confidence::proven, "so it gave no time");
   found.severity = Severity::note;
   return {found};
 }
