@@ -16,10 +16,11 @@ BUILD = Path(os.environ["BUILD"])
 FIXTURES = BUILD / "tests/ranks"
 PRELOAD = f"{BUILD}/lib/libcudatrace.so:{FIXTURES}/liblate_clock.so"
 ABSENT = {"cause": "collective-rank-absent", "confidence": "proven"}
+LATE = {"cause": "collective-rank-absent", "confidence": "likely"}
 MAYBE_ABSENT = {"cause": "collective-rank-absent", "confidence": "likely", "severity": "warning"}
 MISMATCH = {"cause": "collective-mismatch", "confidence": "proven"}
 STUCK = {
-    **ABSENT,
+    **LATE,
     "summary": ["^rank 3 .* the ncclAllReduce that ranks 0-2 entered"],
     "states": [
         "collective 6 of a communicator of 4 ranks",
@@ -103,7 +104,11 @@ class Absent(Job):
         self.start("stuck", 4, late_s=2)
         self.order("abort", 0)
         self.kill()
-        self.expect(**STUCK, anywhere=["Rank 0 gave up after 2"])
+        self.expect(**STUCK | ABSENT, anywhere=["Rank 0 gave up after 2"], never=["checkpoint"])
+
+    def test_a_rank_that_is_only_slow_is_never_proven_guilty(self):
+        self.start("stuck")
+        self.expect(**LATE, states=["checkpoint"])
 
     def test_a_rank_that_comes_after_the_watchdog(self):
         self.start("stuck", late_s=2)
@@ -144,12 +149,12 @@ class Absent(Job):
 
     def test_positions_outlast_the_history(self):
         self.start("stuck_after_many_steps")
-        self.expect(**ABSENT, summary=["^rank 1"], states=["collective 3001 ", "overwritten"])
+        self.expect(**LATE, summary=["^rank 1"], states=["collective 3001 ", "overwritten"])
 
     def test_the_making_of_a_communicator(self):
         for job, function in (("stuck_before_joining", "ncclCommInitRank"), ("stuck_before_a_split", "ncclCommSplit")):
             self.start(job, 3)
-            self.expect(**ABSENT, summary=[f"^rank 2 .* {function} that ranks 0-1"])
+            self.expect(**LATE, summary=[f"^rank 2 .* {function} that ranks 0-1"])
 
     def test_a_call_in_an_open_group_is_not_yet_issued(self):
         self.start("stuck_in_an_open_group", 4)
@@ -164,11 +169,11 @@ class Absent(Job):
 
     def test_a_graph_counts_at_each_launch(self):
         self.start("misses_a_replay")
-        self.expect(**ABSENT, summary=["^rank 1"], states=["collective 7 ", "in a graph launched at"])
+        self.expect(**LATE, summary=["^rank 1"], states=["collective 7 ", "in a graph launched at"])
 
     def test_waits_are_followed_across_communicators(self):
         self.start("chain_through_splits", 4)
-        self.expect(**ABSENT, summary=["^rank 3 "])
+        self.expect(**LATE, summary=["^rank 3 "])
 
     def test_communicators_that_cross(self):
         self.start("communicators_cross")
@@ -196,7 +201,7 @@ class Absent(Job):
 
     def test_one_process_with_two_ranks(self):
         self.start("one_process_has_both_ranks", 1)
-        self.expect(**ABSENT, summary=["^rank 1 .* that rank 0 entered"])
+        self.expect(**LATE, summary=["^rank 1 .* that rank 0 entered"])
 
 
 class Mismatch(Job):

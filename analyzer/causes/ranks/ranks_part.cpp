@@ -190,10 +190,14 @@ Outcome outcome_of_absence(const Standoff& standoff, Whereabouts whereabouts) {
   return any_still_runs(standoff.root().entered) ? Outcome::open : Outcome::stopped;
 }
 
+bool has_any_given_up(const Parting& parting) {
+  return std::ranges::any_of(parting.entered, [](const RankStep& step) { return step.history->gave_up != 0; });
+}
+
 // The ranks of an idle server wait like this for the one that hands out the work.
 bool may_await_work(const Parting& parting) {
   return parting.absent.size() == 1 && std::ranges::all_of(parting.entered, [](const RankStep& step) {
-           if (!step.exchange || step.history->gave_up != 0) return false;
+           if (!step.exchange) return false;
            const ExchangeFunction& function = step.history->function(*step.exchange);
            return step.exchange->way == Way::receive || (function.has_root && !function.reduces);
          });
@@ -205,8 +209,9 @@ JobDiagnosis absence(const Standoff& standoff, std::vector<RankStep>& culprits) 
   const Whereabouts whereabouts = whereabouts_of(*std::ranges::min_element(parting.absent, {}, whereabouts_of));
   std::ranges::copy_if(parting.absent, std::back_inserter(culprits),
                        [&](const RankStep& step) { return whereabouts_of(step) == whereabouts; });
-  const bool may_be_idle = whereabouts == Whereabouts::elsewhere && may_await_work(parting);
-  const bool is_proven = !parting.is_doubtful && !parting.is_queued && !may_be_idle &&
+  const bool may_be_slow = whereabouts == Whereabouts::elsewhere && !has_any_given_up(parting);
+  const bool may_be_idle = may_be_slow && may_await_work(parting);
+  const bool is_proven = !parting.is_doubtful && !parting.is_queued && !may_be_slow &&
                          (standoff.is_hang || whereabouts == Whereabouts::died);
   JobDiagnosis found(kCollectiveRankAbsent, is_proven ? Confidence::proven : Confidence::likely, "{}",
                      absence_summary(standoff, culprits));
@@ -222,7 +227,11 @@ JobDiagnosis absence(const Standoff& standoff, std::vector<RankStep>& culprits) 
         "Every rank has issued this call, but an absent one put it behind another communicator's. On one stream, or "
         "where NCCL cannot run both at once, that is a deadlock.");
   }
-  if (may_be_idle) found.because("A server whose ranks wait for work from this one looks the same.");
+  if (may_be_idle) {
+    found.because("A server whose ranks wait for work from this one looks the same.");
+  } else if (may_be_slow && standoff.is_hang) {
+    found.because("Slow work that only this rank does, such as saving a checkpoint, looks the same while it lasts.");
+  }
   if (parting.is_doubtful) {
     found.because("An absent rank's trace may lack its last calls, as one on a network file system can.");
   }
