@@ -2,6 +2,7 @@
 
 #include "analyzer/model/call_text.h"
 #include "analyzer/model/launch.h"
+#include "analyzer/support/text.h"
 
 namespace cudatrace {
 namespace {
@@ -111,6 +112,12 @@ std::string_view enumerator_name(const Process& process, std::string_view type, 
 }
 
 std::string line_of_call(const Process& process, const Call& call) { return call_line(process.trace(), call); }
+
+bool has_called(const Process& process, std::initializer_list<std::string_view> parts) {
+  return process.count_calls([&](const Function& function) {
+    return std::ranges::any_of(parts, [&](std::string_view part) { return contains(function.name, part); });
+  }) != 0;
+}
 
 std::span<const Failure> failures_before(const Failure& failure) {
   return {failure.process->failures().data(), &failure};

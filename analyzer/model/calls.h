@@ -47,6 +47,9 @@ std::string line_of_call(const Process& process, const Call& call);
 // Every call that still has a record, by start.
 inline std::span<const Call> recorded_calls(const Process& process) { return process.calls_between(0, kEndOfTime); }
 
+// The process has called a function that has one of these in its name, whether or not such calls get records.
+bool has_called(const Process& process, std::initializer_list<std::string_view> parts);
+
 // The failures before this one, oldest first.
 std::span<const Failure> failures_before(const Failure& failure);
 

@@ -1,8 +1,10 @@
 #include "analyzer/model/graphs.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
+#include "analyzer/model/calls.h"
 #include "analyzer/model/launch.h"
 
 namespace cudatrace {
@@ -25,9 +27,8 @@ class CaptureFollower {
     if (!clocks_.contains(stream)) return;
     if (call.effect() == Effect::record_event) {
       events_[event] = clocks_[stream];
-    } else if (const Effect kind = call.effect(); kind != Effect::probe) {
+    } else if (call.effect() != Effect::probe) {
       add_work(call, stream);
-      if (kind == Effect::launch) capture_.launches.push_back(&call);
     }
   }
 
@@ -50,6 +51,7 @@ class CaptureFollower {
   }
 
   void add_work(const Call& call, uint64_t stream) {
+    capture_.work.push_back(&call);
     clocks_[stream][stream] = call.start;
     const auto branch = std::ranges::find(capture_.branches, stream, &Capture::Branch::stream);
     if (branch != capture_.branches.end()) branch->last_work = &call;
@@ -60,20 +62,22 @@ class CaptureFollower {
   std::map<uint64_t, StreamClock> events_;
 };
 
-// Adds the kernels that were in one graph at `time`, and returns the graphs that it was cloned from or embeds.
-std::vector<uint64_t> add_kernels(const Process& process, const Object& graph, Time time,
-                                  std::vector<const Call*>& kernels) {
+// Adds the nodes that were in one graph at `time`, and returns the graphs that it was cloned from or embeds.
+std::vector<uint64_t> add_nodes(const Process& process, const Object& graph, Time time, GraphNodes& nodes) {
+  const auto add = [&](const Call* call) {
+    const bool is_kernel = call->effect() == Effect::launch || call->effect() == Effect::graph_node;
+    (is_kernel ? nodes.kernels : nodes.others).push_back(call);
+  };
   for (const Object* capture : process.objects().of_kind(ObjectKind::capture)) {
     if (graph.parent == 0 || capture->created.time != graph.parent) continue;
-    const Capture followed = follow_capture(process, *capture);
-    kernels.insert(kernels.end(), followed.launches.begin(), followed.launches.end());
+    std::ranges::for_each(follow_capture(process, *capture).work, add);
   }
   std::vector<uint64_t> sources;
   for (const Call& call : process.calls_between(0, time)) {
     if (!call.is_driver() || !call.succeeded() || call.finish() < graph.created.time) continue;
     // A clone is the object that its call makes. A node is added to the graph that its call names.
     if (call[call.effect() == Effect::create ? Role::handle : Role::graph] != graph.handle) continue;
-    if (call.effect() == Effect::graph_node) kernels.push_back(&call);
+    add(&call);
     if (const auto child = call.find(Role::child_graph)) sources.push_back(*child);
   }
   return sources;
@@ -94,20 +98,37 @@ Capture follow_capture(const Process& process, const Object& capture, Time time)
   return followed;
 }
 
-std::vector<const Call*> kernels_of_graph(const Process& process, const Call& graph_launch) {
-  std::vector<const Call*> kernels;
+bool was_captured(const Process& process, const Call& call) {
+  return std::ranges::any_of(process.objects().alive_of_kind(ObjectKind::capture, call.start),
+                             [&](const Object* capture) {
+                               const Capture followed = follow_capture(process, *capture, call.start);
+                               return !followed.complete || std::ranges::count(followed.work, &call) != 0;
+                             });
+}
+
+bool belongs_to_graph(const Process& process, const Object& memory) {
+  return memory.kind == ObjectKind::pool_memory &&
+         !process.objects().alive_of_kind(ObjectKind::capture, memory.created.time).empty();
+}
+
+bool updates_graphs(const Process& process) {
+  return has_called(process, {"NodeSetParams", "NodeSetEnabled", "GraphExecUpdate"});
+}
+
+GraphNodes nodes_of_graph(const Process& process, const Call& graph_launch) {
+  GraphNodes nodes;
   const uint64_t handle = graph_launch[Role::graph_exec];
   const Object* executable = process.objects().latest(ObjectKind::graph_exec, handle, graph_launch.start);
-  if (executable == nullptr) return kernels;
+  if (executable == nullptr) return nodes;
   const Time time = executable->created.time;
   std::set<uint64_t> seen;
   for (std::vector<uint64_t> graphs = {executable->parent}; !graphs.empty() && seen.size() < kMaxGraphsFollowed;) {
     const Object* graph = process.objects().latest(ObjectKind::graph, graphs.back(), time);
     graphs.pop_back();
     if (graph == nullptr || !seen.insert(graph->handle).second) continue;
-    for (const uint64_t source : add_kernels(process, *graph, time, kernels)) graphs.push_back(source);
+    for (const uint64_t source : add_nodes(process, *graph, time, nodes)) graphs.push_back(source);
   }
-  return kernels;
+  return nodes;
 }
 
 }  // namespace cudatrace

@@ -1,4 +1,4 @@
-// Stream captures, and the kernels that a graph holds.
+// Stream captures, and the kernels and copies that a graph holds.
 #pragma once
 
 #include <vector>
@@ -18,7 +18,7 @@ struct Capture {
 
   const Object* object = nullptr;
   std::vector<Branch> branches;
-  std::vector<const Call*> launches;
+  std::vector<const Call*> work;
   bool complete = true;  // false: some of its calls were overwritten
 
   bool holds_stream(uint64_t stream) const;
@@ -27,7 +27,22 @@ struct Capture {
 // The capture as it stood at `time`, or at its end if that came first.
 Capture follow_capture(const Process& process, const Object& capture, Time time = kEndOfTime);
 
-// The driver calls that put kernels into the executable graph that a cuGraphLaunch ran, as far as they are recorded.
-std::vector<const Call*> kernels_of_graph(const Process& process, const Call& graph_launch);
+// The call only added to a capture, or may have where some of the capture is overwritten.
+bool was_captured(const Process& process, const Call& call);
+
+// What a captured allocation returns is an address that the graph fills at each launch.
+bool belongs_to_graph(const Process& process, const Object& memory);
+
+// The driver calls that put nodes into a graph, as far as they are recorded.
+struct GraphNodes {
+  std::vector<const Call*> kernels;
+  std::vector<const Call*> others;  // among which are its copies and memsets
+};
+
+// Of the executable graph that a cuGraphLaunch ran.
+GraphNodes nodes_of_graph(const Process& process, const Call& graph_launch);
+
+// The process has changed the nodes of some graph, so their recorded arguments may be old ones.
+bool updates_graphs(const Process& process);
 
 }  // namespace cudatrace

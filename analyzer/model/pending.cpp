@@ -31,6 +31,8 @@ class PendingSearch {
       finish_stream(call);
       const bool is_barrier = kind == Effect::transfer && stream_of(call) == kLegacyStream;
       if (is_barrier) legacy_barriers_.try_emplace(call.context, call.start);
+    } else if (kind == Effect::transfer) {
+      if (may_be_running(call)) work_.transfers.push_back({&call});
     } else if (kind == Effect::wait) {
       see_wait(call);
     } else if (kind == Effect::await_event && call.find(Role::stream)) {
@@ -62,6 +64,10 @@ class PendingSearch {
                      barrier != nullptr && syncs_with_legacy_stream(*process_, call) ? *barrier : 0});
   }
 
+  bool may_be_running(const Call& call) const {
+    return finished_at(call) == 0 && (progress_ == nullptr || progress_->state_of(call) == Progress::State::running);
+  }
+
   void note_wait(const Call& call) {
     if (work_.last_wait == nullptr) work_.last_wait = &call;
   }
@@ -84,8 +90,7 @@ class PendingSearch {
   void see_launch(const Call& call, Effect kind) {
     if (waited_launches_.contains({call.start, call.thread})) finish_stream(call);
     streams_in_use_.try_emplace(key_of(call), &call);
-    if (finished_at(call) != 0) return;
-    if (progress_ != nullptr && progress_->state_of(call) != Progress::State::running) return;
+    if (!may_be_running(call)) return;
     if (kind == Effect::launch) {
       work_.kernels.push_back({&call});
     } else if (seen_graphs_.insert(call[Role::graph_exec]).second) {
@@ -98,6 +103,7 @@ class PendingSearch {
         seen_graphs_.size() <= kMaxGraphsExpanded ? work_of_launch(*process_, call) : PendingWork();
     if (graph.kernels.empty()) work_.opaque_graphs.push_back(&call);
     work_.kernels.insert(work_.kernels.end(), graph.kernels.rbegin(), graph.kernels.rend());
+    work_.transfers.insert(work_.transfers.end(), graph.transfers.begin(), graph.transfers.end());
   }
 
   const Process* process_;
@@ -123,10 +129,11 @@ PendingWork pending_work(const Process& process, Time time, uint64_t context, co
 
 PendingWork work_of_launch(const Process& process, const Call& launch) {
   if (launch.effect() == Effect::launch) return {.kernels = {{&launch}}};
-  const std::vector<const Call*> all = kernels_of_graph(process, launch);
+  const auto [all, others] = nodes_of_graph(process, launch);
   PendingWork work;
   for (const Call* kernel : running_in_graph(process, launch, all).value_or(all))
     work.kernels.push_back({kernel, &launch});
+  for (const Call* node : others) work.transfers.push_back({node, &launch});
   if (work.kernels.empty()) work.opaque_graphs.push_back(&launch);
   return work;
 }

@@ -1,4 +1,4 @@
-// The kernels that may still have been on the GPU at some time.
+// The kernels and copies that may still have been on the GPU at some time.
 #pragma once
 
 #include <vector>
@@ -17,9 +17,15 @@ struct PendingKernel {
   const Call& sender() const { return graph_launch != nullptr ? *graph_launch : *launch; }
 };
 
+struct PendingTransfer {
+  const Call* call = nullptr;          // the driver's, which may also have made another kind of node, or been captured
+  const Call* graph_launch = nullptr;  // what ran it, when it is in a graph
+};
+
 struct PendingWork {
   // Oldest first. The kernels of a graph that ran many times are listed once, at its last launch.
   std::vector<PendingKernel> kernels;
+  std::vector<PendingTransfer> transfers;  // newest first
   std::vector<const Call*> opaque_graphs;  // launches of graphs whose kernels are not in the trace
   const Call* last_wait = nullptr;         // the latest successful call that showed some work to be done
   bool complete = true;                    // false: overwritten calls may have launched, or waited for, others

@@ -4,8 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "analyzer/model/blockages.h"
 #include "analyzer/model/launch.h"
-#include "analyzer/model/streams.h"
 
 namespace cudatrace {
 namespace {
@@ -15,45 +15,6 @@ std::map<Id, format::Lane> lanes_of(const Trace& trace) {
   for (const format::Lane& lane : trace.records<format::Lane>()) lanes[lane.id] = lane;
   return lanes;
 }
-
-// Follows the calls in order, and knows from when each stream's new work had to wait for a mark that was never reached.
-class Blockages {
- public:
-  explicit Blockages(const Process& process)
-      : process_(&process), captures_(process.objects().of_kind(ObjectKind::capture)) {}
-
-  bool holds_back(const Call& call) const {
-    const auto is_earlier = [&](const Time* since) { return since != nullptr && *since < call.start; };
-    if (is_earlier(find_id(streams_, stream_key(*process_, call)))) return true;
-    if (stream_of(call) == kLegacyStream) return is_earlier(find_id(before_legacy_, call.context));
-    return is_earlier(find_id(streams_, {kLegacyStream, call.context})) && syncs_with_legacy_stream(*process_, call);
-  }
-
-  void block(const Call& call, Time since) {
-    streams_.try_emplace(stream_key(*process_, call), since);
-    if (syncs_with_legacy_stream(*process_, call)) before_legacy_.try_emplace(call.context, since);
-  }
-
-  void see_event_call(const Call& call) {
-    if (streams_.empty() || !call.find(Role::stream)) return;
-    // In a capture an event only draws an edge of the graph.
-    const bool may_be_captured =
-        std::ranges::any_of(captures_, [&](const Object* capture) { return is_alive(*capture, call.start); });
-    if (call.effect() == Effect::record_event) {
-      events_.erase(call[Role::event]);
-      if (!may_be_captured && holds_back(call)) events_[call[Role::event]] = call.finish();
-    } else if (const Time* recorded = find_id(events_, call[Role::event]); recorded != nullptr && !may_be_captured) {
-      if (*recorded < call.start && !process_->has_gap_between(*recorded, call.start)) block(call, call.finish());
-    }
-  }
-
- private:
-  const Process* process_;
-  std::vector<const Object*> captures_;
-  std::map<StreamKey, Time> streams_;
-  std::map<uint64_t, Time> before_legacy_;  // By context, for all the streams that the legacy one waits for.
-  std::map<uint64_t, Time> events_;
-};
 
 bool has_each_first_launch(const Trace& trace, const std::map<Id, format::Lane>& lanes, uint64_t context) {
   std::set<uint64_t> recorded;
@@ -90,14 +51,14 @@ Progress::Progress(const Process& process, Time time, uint64_t context, Time sto
     : lanes_(lanes_of(process.trace())) {
   if (lanes_.empty()) return;
   Blockages blockages(process);
-  // A launch with no mark has finished once a later one of its thread and stream has.
+  // A copy, or a launch with no mark, has finished once a later launch of its thread and stream has.
   std::map<std::pair<StreamKey, uint32_t>, std::vector<const Call*>> unmarked;
   bool saw_mark = false;
   bool is_current = true;
   for (const Call* call : calls_in_context(process, time, context)) {
-    if (call->effect() == Effect::record_event || call->effect() == Effect::await_event)
-      blockages.see_event_call(*call);
-    if (!starts_kernels(*call)) continue;
+    blockages.see(*call);
+    const bool is_transfer = call->effect() == Effect::transfer;
+    if (!is_transfer && !starts_kernels(*call)) continue;
     const std::optional<format::Mark> mark = mark_of(*call);
     const format::Lane* lane = mark ? find_id(lanes_, static_cast<Id>(mark->lane)) : nullptr;
     const auto queue = std::pair(stream_key(process, *call), call->thread);
@@ -111,19 +72,21 @@ Progress::Progress(const Process& process, Time time, uint64_t context, Time sto
     is_current = is_current && (lane == nullptr || is_exact);
     if (blockages.holds_back(*call) || (is_exact && mark->number > lane->reached + 1)) {
       states_[call] = State::waiting;
-      ++waiting_;
+      waiting_ += is_transfer ? 0 : 1;
     } else if (lane == nullptr) {
       unmarked[queue].push_back(call);
     }
     if (is_exact) blockages.block(*call, mark->time);
   }
   // One launch may lack its mark because its own fault came first. More show a stream that takes no marks.
-  const bool all_marked = std::ranges::all_of(unmarked, [](const auto& entry) { return entry.second.size() <= 1; });
+  const bool all_marked = std::ranges::all_of(unmarked, [](const auto& entry) {
+    return std::ranges::count_if(entry.second, [](const Call* call) { return starts_kernels(*call); }) <= 1;
+  });
   is_complete_ = saw_mark && is_current && all_marked && has_each_first_launch(process.trace(), lanes_, context);
 }
 
-Progress::State Progress::state_of(const Call& launch) const {
-  const State* state = find_id(states_, &launch);
+Progress::State Progress::state_of(const Call& work) const {
+  const State* state = find_id(states_, &work);
   return state != nullptr ? *state : State::running;
 }
 

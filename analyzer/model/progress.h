@@ -1,4 +1,5 @@
-// How far the GPU had come with each launch, by the progress marks. docs/kernel-faults.md describes the method.
+// How far the GPU had come with each launch and copy, by the progress marks. docs/kernel-faults.md describes the
+// method.
 #pragma once
 
 #include <map>
@@ -31,7 +32,7 @@ class Progress {
   // from before `stopped`, so such a reading shows only what had finished.
   Progress(const Process& process, Time time, uint64_t context, Time stopped);
 
-  State state_of(const Call& launch) const;
+  State state_of(const Call& work) const;
   uint64_t waiting() const { return waiting_; }
   // Every launch that was running has a record, whatever else was overwritten.
   bool is_complete() const { return is_complete_; }

@@ -5,7 +5,9 @@
 #include <set>
 #include <unordered_set>
 
+#include "analyzer/model/calls.h"
 #include "analyzer/model/core_dump.h"
+#include "analyzer/model/graphs.h"
 #include "analyzer/model/launch.h"
 #include "analyzer/model/progress.h"
 #include "analyzer/model/results.h"
@@ -25,20 +27,13 @@ constexpr size_t kFinishedLaunchesKept = 16;
 
 Flaw flaw_of(const PointerArgument* pointer) { return pointer != nullptr ? pointer->flaw : Flaw::none; }
 
-bool has_called(const Process& process, std::initializer_list<std::string_view> parts) {
-  return process.count_calls([&](const Function& function) {
-    return std::ranges::any_of(parts, [&](std::string_view part) { return contains(function.name, part); });
-  }) != 0;
-}
-
 class ArgumentChecker {
  public:
   ArgumentChecker(const Failure& fault, const PendingWork& work, const Progress& progress)
       : fault_(&fault),
         process_(fault.process),
         pointees_(fault),
-        captures_(process_->objects().of_kind(ObjectKind::capture)),
-        graphs_were_updated_(has_called(*process_, {"NodeSetParams", "GraphExecUpdate"})),
+        graphs_were_updated_(updates_graphs(*process_)),
         has_peers_(has_called(*process_, {"EnablePeerAccess"})) {
     find_finished(work, progress);
   }
@@ -112,13 +107,6 @@ class ArgumentChecker {
     return pointer.type.empty() && (pointee.address == 0 || pointee.is(State::host));
   }
 
-  // What a captured allocation returns is an address that the graph fills at each launch.
-  bool belongs_to_graph(const Object& object) const {
-    return object.kind == ObjectKind::pool_memory && std::ranges::any_of(captures_, [&](const Object* capture) {
-             return is_alive(*capture, object.created.time);
-           });
-  }
-
   Flaw judge_live(const PointerArgument& pointer, const Device* device) const {
     const Object* object = pointer.pointee.object;
     if (pointer.alignment != 0 && pointer.pointee.address % pointer.alignment != 0) return Flaw::misaligned;
@@ -143,7 +131,7 @@ class ArgumentChecker {
         return judge_live(pointer, device);
       case State::freed:
         if (pointee.object->kind == ObjectKind::registered_memory && reads_host) return Flaw::none;
-        return belongs_to_graph(*pointee.object) ? Flaw::none : Flaw::freed;
+        return belongs_to_graph(*process_, *pointee.object) ? Flaw::none : Flaw::freed;
       case State::reserved:
         return Flaw::unmapped;
       case State::host:
@@ -174,8 +162,7 @@ class ArgumentChecker {
   const Failure* fault_;
   const Process* process_;
   Pointees pointees_;
-  std::vector<const Object*> captures_;
-  bool graphs_were_updated_;  // so the recorded arguments of their kernels may be old ones
+  bool graphs_were_updated_;
   bool has_peers_;
   std::unordered_map<Id, std::vector<const Call*>> finished_;
   std::unordered_map<Id, std::vector<KernelParameter>> types_;

@@ -54,6 +54,8 @@ std::optional<TransferSide> side_of(const Call& call, const SideRoles& roles) {
   return side;
 }
 
+}  // namespace
+
 std::optional<Transfer> decode_transfer(const Call& call) {
   // Beside an array, the runtime counts a 3D extent in elements of a size that the call does not give.
   const bool counts_elements = call.is_runtime() && (call[Role::src_array] != 0 || call[Role::dst_array] != 0);
@@ -75,8 +77,6 @@ std::optional<Transfer> decode_transfer(const Call& call) {
   }
   return transfer;
 }
-
-}  // namespace
 
 uint64_t Transfer::bytes() const { return capped_product(capped_product(width, height), depth); }
 

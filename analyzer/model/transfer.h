@@ -35,6 +35,9 @@ struct Transfer {
   uint64_t bytes() const;
 };
 
+// Its sides have no pointees. Nothing for any other call, and for an empty transfer.
+std::optional<Transfer> decode_transfer(const Call& call);
+
 // From the driver's call where there was one, otherwise from the runtime's. Nothing for an empty transfer.
 std::optional<Transfer> transfer_of(const Failure& failure);
 

@@ -49,6 +49,27 @@ TEST(KernelFault, TheLogsAddressIsSetAgainstTheArguments) {
   EXPECT_FALSE(contains(words("100", "UNRECOGNIZED_CLIENT"), "the page at"));
 }
 
+TEST(KernelFault, TheLogsAddressDecidesBetweenACopyAndAKernel) {
+  static constexpr uint64_t kMapped = 0x7f00'0020'0000;
+  const auto finding = [](const std::string& page, bool has_kernel = true) {
+    Story story;
+    Object& mapping = story.start().object(ObjectKind::mapping, kMapped, 2 << 20);
+    story.call("cuMemsetD8Async", {.arguments = {{"dstDevice", kMapped}, {"N", 4096}}});
+    if (has_kernel) story.launch(story.kernel("_Z4stepv"));
+    story.call("cuMemUnmap", {.arguments = {{"ptr", kMapped}, {"size", 2 << 20}}});
+    mapping.ended = story.moment();
+    story.call("cuCtxSynchronize", {.result = 700});
+    story.fact("xid", "<4>[ 1000.5] NVRM: Xid (PCI:0000:01:00): 31, pid=100, MMU Fault: faulted @ " + page);
+    const Finding found = story.exit(1).report().findings.at(0);
+    return std::pair(std::string(found.cause.id), found.confidence);
+  };
+  using Verdict = std::pair<std::string, Confidence>;
+  EXPECT_EQ(finding("0x7f00_00200000."), Verdict("use-after-free", Confidence::proven));
+  EXPECT_EQ(finding("0x7f00_00400000."), Verdict("kernel-illegal-address", Confidence::proven));
+  EXPECT_EQ(finding("no address"), Verdict("use-after-free", Confidence::likely));
+  EXPECT_EQ(finding("no address", false), Verdict("use-after-free", Confidence::proven));
+}
+
 TEST(KernelFault, TheAssertionIsQuotedAndPicksItsKernel) {
   const std::string line =
       "a.cu:7: void pick(int): block: [0,0,0], thread: [1,0,0] Assertion `i < n && \"bad row\"` failed.";

@@ -23,6 +23,17 @@ CUdeviceptr allocate(size_t bytes) {
   return address;
 }
 
+CUdeviceptr map_pages(CUdeviceptr address, size_t bytes) {
+  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  CUmemGenericAllocationHandle physical = 0;
+  CHECK(cuMemCreate(&physical, bytes, &properties, 0));
+  CHECK(cuMemMap(address, bytes, 0, physical, 0));
+  CHECK(cuMemSetAccess(address, bytes, &access, 1));
+  return address;
+}
+
 size_t free_bytes() {
   size_t free = 0;
   size_t total = 0;

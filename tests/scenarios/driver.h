@@ -14,6 +14,8 @@ namespace scenario {
 CUcontext open_device(int ordinal = 0);
 
 CUdeviceptr allocate(size_t bytes);
+// Puts new memory behind a reserved address, and returns that address.
+CUdeviceptr map_pages(CUdeviceptr address, size_t bytes);
 size_t free_bytes();
 CUstream create_stream(unsigned flags = CU_STREAM_DEFAULT);
 CUevent create_event(unsigned flags = CU_EVENT_DEFAULT);
@@ -41,6 +43,17 @@ CUresult launch(CUfunction function, const Shape& shape, Arguments... arguments)
   std::array<void*, sizeof...(Arguments) + 1> pointers = {&arguments...};
   return cuLaunchKernel(function, shape.grid[0], shape.grid[1], shape.grid[2], shape.block[0], shape.block[1],
                         shape.block[2], shape.shared, shape.stream, pointers.data(), nullptr);
+}
+
+template <class Work>
+CUgraphExec capture(CUstream stream, Work work) {
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  work();
+  CHECK(cuStreamEndCapture(stream, &graph));
+  CHECK(cuGraphInstantiate(&executable, graph, 0));
+  return executable;
 }
 
 }  // namespace scenario

@@ -7,8 +7,9 @@ const Cause kUseAfterFree = add_cause({
     .id = "use-after-free",
     .family = kCopyFamily,
     .title = "Memory was used after it was freed",
-    .meaning = "A copy or a kernel was given a pointer into an allocation that had ended.",
-    .symptoms = "1 from a copy or 700 from a kernel. If the address has been reused, wrong results instead.",
+    .meaning = "A copy or a kernel was given a pointer into an allocation that had ended, or that ended while the "
+               "copy still waited for its turn on the GPU.",
+    .symptoms = "1 from a copy, or 700 from a later call. If the address has been reused, wrong results instead.",
     .evidence = "The pointer lies in a freed allocation and in no live one. The report shows the stacks of the "
                 "allocation and the free.",
     .remedy = "Keep the memory until its last use. With cudaFreeAsync, order the free after the work of other streams.",

@@ -6,6 +6,7 @@
 #include "analyzer/causes/error_codes.h"
 #include "analyzer/causes/fault/argument_text.h"
 #include "analyzer/causes/fault/assertion.h"
+#include "analyzer/causes/fault/copy_fault.h"
 #include "analyzer/causes/fault/core_dump_text.h"
 #include "analyzer/causes/fault/fault.h"
 #include "analyzer/causes/fault/fault_kinds.h"
@@ -36,12 +37,15 @@ class FaultInquiry {
         kind_(&kind_of_fault(failure.result)),
         lineup_(lineup_for(failure)),
         ranked_(rank_suspects(failure, lineup_)),
+        copy_(stranded_copy(failure, lineup_.work)),
         has_dump_(dumped_fault(failure).has_value()),
         // An assertion is the one fault that stays with the client that had it.
         neighbour_may_be_guilty_(shares_gpu_through_mps(failure) && failure.result != result::kAssert && !has_dump_) {}
 
   Diagnosis conclude() const {
-    Diagnosis found = name_the_cause();
+    const bool blames_copy = copy_comes_first();
+    Diagnosis found = blames_copy ? blame_copy() : blame_kernel();
+    if (copy_ && !blames_copy) add_rival_copy(found, *process_, *copy_);
     if (failure_->result == result::kAssert) quote_assertion(found, *process_);
     if (neighbour_may_be_guilty_) {
       found.because("This GPU is shared through MPS, where one process's fault reaches all, so another may be guilty.");
@@ -53,7 +57,33 @@ class FaultInquiry {
   }
 
  private:
-  Diagnosis name_the_cause() const {
+  // A kernel that was itself given a bad value is at least as likely as the copy.
+  bool copy_comes_first() const {
+    if (!copy_ || ranked_.empty()) return copy_.has_value();
+    const Suspect& first = *ranked_.front();
+    if (telling_pointer(first, failure_->result) != nullptr) return false;
+    return copy_->holds_faulting_page || (!copy_->may_have_finished && !telling_scalar(*failure_, first));
+  }
+
+  Diagnosis blame_copy() const {
+    const auto shares_the_memory = [&](const Suspect* suspect) {
+      return std::ranges::any_of(suspect->pointers, [&](const PointerArgument& pointer) {
+        return pointer.pointee.object == copy_->side.pointee.object;
+      });
+    };
+    const bool was_alone =
+        ranked_.empty() && lineup_.work.complete && lineup_.work.opaque_graphs.empty() && !neighbour_may_be_guilty_;
+    const bool is_proven =
+        was_alone || (copy_->holds_faulting_page && std::ranges::none_of(ranked_, shares_the_memory));
+    Diagnosis found = copy_lost_its_memory(*failure_, *copy_, is_proven ? Confidence::proven : Confidence::likely);
+    if (!is_proven && !ranked_.empty()) {
+      found.because("A kernel may have faulted instead.");
+      add_suspects(found, *process_, ranked_);
+    }
+    return found;
+  }
+
+  Diagnosis blame_kernel() const {
     if (ranked_.empty()) return with_failed_allocation(several_launches());
     const Suspect& first = *ranked_.front();
     const PointerArgument* pointer = telling_pointer(first, failure_->result);
@@ -65,7 +95,8 @@ class FaultInquiry {
     return with_failed_allocation(stands_out ? one_launch(first, nullptr) : several_launches());
   }
 
-  bool is_alone() const { return lineup_.is_one_kernel() && !neighbour_may_be_guilty_; }
+  bool has_rival() const { return neighbour_may_be_guilty_ || copy_.has_value(); }
+  bool is_alone() const { return lineup_.is_one_kernel() && !has_rival(); }
   Confidence proven_if(bool certain) const { return certain && is_alone() ? Confidence::proven : Confidence::likely; }
   bool came_from_later_call() const {
     return !lineup_.caught_at_launch && failure_->source != Failure::Source::core_dump;
@@ -102,7 +133,7 @@ class FaultInquiry {
     }
     // A line adds nothing once the mistake is proven to lie in the host's code.
     if (found.cause == kind_->cause || found.confidence != Confidence::proven) add_next_tool(found, {&suspect});
-    add_timeline(found, *failure_, lineup_.work, &suspect.shown);
+    add_timeline(found, *failure_, lineup_.work, &suspect.shown, has_rival());
   }
 
   void add_next_tool(Diagnosis& found, const std::vector<const Suspect*>& suspects) const {
@@ -291,7 +322,7 @@ class FaultInquiry {
     if (!lineup_.is_one_kernel() || !has_dump_) suggest_narrowing(found, *process_);
     const bool all_known = lineup_.work.complete && lineup_.work.opaque_graphs.empty();
     add_next_tool(found, all_known ? ranked_ : std::vector<const Suspect*>());
-    add_timeline(found, *failure_, lineup_.work, nullptr);
+    add_timeline(found, *failure_, lineup_.work, nullptr, has_rival());
     return found;
   }
 
@@ -304,6 +335,7 @@ class FaultInquiry {
   const FaultKind* kind_;
   Lineup lineup_;
   std::vector<const Suspect*> ranked_;
+  std::optional<StrandedCopy> copy_;
   bool has_dump_;
   bool neighbour_may_be_guilty_;
 };

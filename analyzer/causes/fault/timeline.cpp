@@ -55,14 +55,15 @@ std::string launched_name(const Process& process, const Call& launch) {
 
 }  // namespace
 
-void add_timeline(Diagnosis& found, const Failure& fault, const PendingWork& suspects, const PendingKernel* accused) {
+void add_timeline(Diagnosis& found, const Failure& fault, const PendingWork& suspects, const PendingKernel* accused,
+                  bool has_rival) {
   const Process& process = *fault.process;
   const std::vector<const Call*> launches = launches_until(fault);
   if (launches.empty()) return;
   std::set<const Call*> in_doubt(suspects.opaque_graphs.begin(), suspects.opaque_graphs.end());
   for (const PendingKernel& kernel : suspects.kernels) in_doubt.insert(&kernel.sender());
   const Call* focus = accused != nullptr ? &accused->sender() : nullptr;
-  const bool is_certain = in_doubt.size() == 1 && suspects.complete;
+  const bool is_certain = in_doubt.size() == 1 && suspects.complete && !has_rival;
 
   Timeline& timeline = found.details.timeline;
   std::map<StreamKey, size_t> lanes;

@@ -7,6 +7,8 @@
 namespace cudatrace {
 
 // `suspects` are the launches that may have faulted, and `accused` is the one that the finding names, if any.
-void add_timeline(Diagnosis& found, const Failure& fault, const PendingWork& suspects, const PendingKernel* accused);
+// `has_rival` says that something other than a launch may be to blame.
+void add_timeline(Diagnosis& found, const Failure& fault, const PendingWork& suspects, const PendingKernel* accused,
+                  bool has_rival);
 
 }  // namespace cudatrace

@@ -29,6 +29,15 @@ CUresult enqueue(std::initializer_list<Side> sides, CUstream handle, bool is_asy
   Stream* stream = nullptr;
   FAKE_TRY(stream_for_work(handle, stream));
   for (const Side& side : sides) FAKE_TRY(check_side(side, is_async));
+  for (const Side& side : sides) {
+    if (side.bytes == 0 || !allocation_at(side.address)) continue;
+    const Access access{.address = side.address, .copied_bytes = side.bytes};
+    if (stream->capture != nullptr) {
+      add_to_capture(*stream, {.access = access});
+    } else {
+      execute(access, *stream);
+    }
+  }
   return CUDA_SUCCESS;
 }
 

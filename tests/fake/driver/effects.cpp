@@ -32,7 +32,7 @@ CUresult raise_flag_effect(const Launch& launch) {
   if (context.stuck_stream == launch.stream) return CUDA_SUCCESS;
   const auto lock = lock_driver();
   context.stuck_stream = nullptr;
-  for (const Write& write : std::exchange(context.writes_behind_stuck_kernel, {})) execute(write, *launch.stream);
+  for (const Access& access : std::exchange(context.accesses_behind_stuck_kernel, {})) execute(access, *launch.stream);
   return CUDA_SUCCESS;
 }
 
@@ -63,7 +63,7 @@ Effect effect_of(const std::string& mangled_name) {
 
 void execute(const Launch& launch) {
   Stream& stream = *launch.stream;
-  if (Capture* capture = stream.capture) return add_to_capture(*capture, launch);
+  if (stream.capture != nullptr) return add_to_capture(stream, {.launch = launch});
   if (!stream.busy) stream.busy = true;
   const Kernel& kernel = *launch.kernel;
   const CUresult fault =
@@ -73,14 +73,18 @@ void execute(const Launch& launch) {
 }
 
 // A context that has faulted does no more work.
-void execute(const Write& write, const Stream& stream) {
+void execute(const Access& access, const Stream& stream) {
   Context& context = *stream.context;
   if (context.pending_fault != CUDA_SUCCESS) return;
   if (context.stuck_stream == &stream) {
     const auto lock = lock_driver();
-    if (context.stuck_stream == &stream) return context.writes_behind_stuck_kernel.push_back(write);
+    if (context.stuck_stream == &stream) return context.accesses_behind_stuck_kernel.push_back(access);
   }
-  std::atomic_ref(*reinterpret_cast<uint32_t*>(write.address)).store(write.value);
+  if (access.copied_bytes == 0) {
+    std::atomic_ref(*reinterpret_cast<uint32_t*>(access.address)).store(access.value);
+  } else if (!is_mapped(access.address, access.copied_bytes)) {
+    context.pending_fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+  }
 }
 
 }  // namespace cudatrace::fake

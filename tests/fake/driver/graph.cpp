@@ -112,13 +112,13 @@ CUresult wait_in_capture(Stream& waiter, Capture& capture, Stream& recorder) {
   return CUDA_SUCCESS;
 }
 
-void add_to_capture(Capture& capture, const Launch& launch) {
+void add_to_capture(Stream& stream, const Node& node) {
   const auto lock = lock_driver();
-  Graph& graph = capture.graph;
+  Graph& graph = stream.capture.load()->graph;
   Node* last = graph.nodes.empty() ? nullptr : &graph.nodes.back();
-  graph.nodes.push_back({.launch = launch});
+  graph.nodes.push_back(node);
   if (last != nullptr) graph.edges.emplace_back(last, &graph.nodes.back());
-  launch.stream->ahead_of_origin = true;
+  stream.ahead_of_origin = true;
 }
 
 FAKE_API cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode mode) {
@@ -215,7 +215,7 @@ FAKE_API cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
     if (node.launch.kernel != nullptr) {
       execute(node.launch);
     } else {
-      execute(node.write, *stream);
+      execute(node.access, *stream);
     }
   }
   return CUDA_SUCCESS;

@@ -59,6 +59,7 @@ FAKE_API cuGraphGetEdges_v2(CUgraph handle, CUgraphNode* from, CUgraphNode* to, 
 
 FAKE_API cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
   FAKE_ENTER(init);
+  if (node_of(node)->access.copied_bytes != 0) return store(type, CU_GRAPH_NODE_TYPE_MEMCPY);
   const bool is_kernel = node_of(node)->launch.kernel != nullptr;
   return store(type, is_kernel ? CU_GRAPH_NODE_TYPE_KERNEL : CU_GRAPH_NODE_TYPE_BATCH_MEM_OP);
 }
@@ -76,7 +77,7 @@ FAKE_API cuGraphAddBatchMemOpNode(CUgraphNode* out, CUgraph handle, const CUgrap
   Graph* graph = Handles<Graph>::find(handle);
   const auto& write = parameters->paramArray->writeValue;
   if (graph == nullptr || write.operation != CU_STREAM_MEM_OP_WRITE_VALUE_32) return CUDA_ERROR_INVALID_VALUE;
-  Node& node = graph->nodes.emplace_back(Node{.write = {write.address, write.value}});
+  Node& node = graph->nodes.emplace_back(Node{.access = {write.address, write.value}});
   graphs_of_writes()[&node] = graph;
   return store_handle(out, &node);
 }

@@ -104,10 +104,11 @@ struct Stream : Owned {
   bool ahead_of_origin = false;  // holds captured work that the capture's first stream has not waited for
 };
 
-// A store that the GPU makes in stream order.
-struct Write {
+// A store that the GPU makes in stream order, or one side of a copy, which only needs its memory to be there.
+struct Access {
   CUdeviceptr address = 0;
   uint32_t value = 0;
+  uint64_t copied_bytes = 0;
 };
 
 struct Context {
@@ -121,7 +122,7 @@ struct Context {
   std::atomic<CUresult> pending_fault = CUDA_SUCCESS;
   std::atomic<CUresult> reported_fault = CUDA_SUCCESS;
   std::atomic<const Stream*> stuck_stream = nullptr;  // runs a kernel that waits for a later one
-  std::vector<Write> writes_behind_stuck_kernel;
+  std::vector<Access> accesses_behind_stuck_kernel;
 };
 
 struct Kernel;
@@ -152,10 +153,10 @@ struct Launch {
   std::array<uint64_t, 4> arguments{};  // the first few, and only for a kernel with an effect
 };
 
-// A kernel, or a write where `launch` has none.
+// A kernel, or an access where `launch` has none.
 struct Node {
   Launch launch;
-  Write write;
+  Access access;
 };
 
 struct Graph {
@@ -183,12 +184,12 @@ CUresult wait_in_capture(Stream& waiter, Capture& capture, Stream& recorder);
 CUresult invalidate(Capture& capture, CUresult code);
 CUresult check_unsafe_during_capture();
 CUresult check_context_is_not_capturing();
-void add_to_capture(Capture& capture, const Launch& launch);
+void add_to_capture(Stream& stream, const Node& node);
 
 CUresult make_resident(Module& module);
 Effect effect_of(const std::string& mangled_name);
 CUresult describe_launch(CUfunction function, void** parameters, void** extra, Launch& launch);
 void execute(const Launch& launch);
-void execute(const Write& write, const Stream& stream);
+void execute(const Access& access, const Stream& stream);
 
 }  // namespace cudatrace::fake

@@ -29,17 +29,6 @@ CUDA_MEMCPY2D rows_to_device(const void* host, size_t width, size_t height, CUde
           .Height = height};
 }
 
-CUdeviceptr map_pages(CUdeviceptr address, size_t bytes) {
-  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
-  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  CUmemGenericAllocationHandle physical = 0;
-  CHECK(cuMemCreate(&physical, bytes, &properties, 0));
-  CHECK(cuMemMap(address, bytes, 0, physical, 0));
-  CHECK(cuMemSetAccess(address, bytes, &access, 1));
-  return address;
-}
-
 }  // namespace
 
 SCENARIO(worker_reads_past_the_end, .cause = "copy-out-of-bounds", .fails_with = 1, .confidence = "proven",

@@ -29,17 +29,6 @@ CUdeviceptr freed_memory() {
   return data;
 }
 
-template <class Work>
-CUgraphExec capture(CUstream stream, Work work) {
-  CUgraph graph = nullptr;
-  CUgraphExec executable = nullptr;
-  CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-  work();
-  CHECK(cuStreamEndCapture(stream, &graph));
-  CHECK(cuGraphInstantiate(&executable, graph, 0));
-  return executable;
-}
-
 }  // namespace
 
 SCENARIO(lone_kernel_is_noticed_by_a_copy, .cause = "kernel-illegal-address", .fails_with = 700, .confidence = "proven",
