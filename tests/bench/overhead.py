@@ -5,14 +5,18 @@ import argparse
 import importlib.util
 import math
 import os
+import random
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -72,28 +76,44 @@ class Worker:
         for pid in [self.process.pid, *map(int, children.read_text().split() if children.exists() else [])]:
             os.sched_setaffinity(pid, {core})
 
-    def stop(self) -> None:
-        self.process.communicate(timeout=120)
+
+def stop(variants: dict[str, list[Worker]]) -> None:
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda worker: worker.process.communicate(timeout=120), chain(*variants.values())))
+
+
+def median_and_interval(values: list[float]) -> tuple[float, float, float]:
+    """By the sign test, the last two enclose the true median 19 times in 20."""
+    ordered = sorted(values)
+    rank = max(int(len(ordered) / 2 - math.sqrt(len(ordered))), 0)
+    return statistics.median(ordered), ordered[rank], ordered[-1 - rank]
 
 
 def take_turns(bench: Bench, variants: dict[str, list[Worker]], work: str, rounds: int) -> None:
-    """Runs one batch of every worker in turn on one core, and prints each variant against the first."""
-    workers = [worker for group in variants.values() for worker in group]
-    for worker in workers:
-        for _ in range(8):
+    """Runs one batch of every worker in turn on one core, and prints each variant against the first.
+
+    A host's speed changes from moment to moment, so each batch is set against the untraced one of its own team.
+    """
+    teams = [[worker for worker in team if worker] for team in zip_longest(*variants.values())]
+    for worker in chain(*teams):
+        for _ in range(4):
             worker.ask(work)
         worker.pin(bench.core)
-    costs: dict[Worker, list[float]] = {worker: [] for worker in workers}
-    for turn in range(rounds):
-        for worker in workers if turn % 2 else reversed(workers):
-            costs[worker].append(worker.ask(work))
-    typical = [
-        statistics.median(costs[worker][turn] for worker in next(iter(variants.values()))) for turn in range(rounds)
-    ]
-    for name, group in variants.items():
-        ratios = sorted(statistics.median(a / b for a, b in zip(costs[worker], typical)) for worker in group)
-        cost = statistics.median(ratios) * statistics.median(typical)
-        print(f"{work}, {name}: {cost:,.0f} ns, {statistics.median(ratios):.3f}x ({ratios[0]:.3f} to {ratios[-1]:.3f})")
+    plain: list[float] = []
+    ratios: dict[Worker, list[float]] = defaultdict(list)
+    for _ in range(rounds):
+        for team in teams:
+            costs = {worker: worker.ask(work) for worker in random.sample(team, len(team))}
+            plain.append(costs[team[0]])
+            for worker, cost in costs.items():
+                ratios[worker].append(cost / plain[-1])
+    for name, group in list(variants.items())[1:]:
+        ratio, low, high = median_and_interval([each for worker in group for each in ratios[worker]])
+        by_team = sorted(statistics.median(ratios[worker]) for worker in group)
+        print(
+            f"{work}, {name}: {statistics.median(plain):,.0f} ns untraced, {ratio:.3f}x ({low:.3f} to {high:.3f};"
+            f" by team {by_team[0]:.3f} to {by_team[-1]:.3f})"
+        )
 
 
 def driver_calls(bench: Bench) -> None:
@@ -125,21 +145,28 @@ def runtime_launches(bench: Bench) -> None:
     if shutil.which("compute-sanitizer"):
         variants["compute-sanitizer"] = [Worker(["compute-sanitizer", static], plain)]
     take_turns(bench, variants, "launch", 60)
-    for worker in (worker for group in variants.values() for worker in group):
-        worker.stop()
+    stop(variants)
 
 
 def pytorch(bench: Bench) -> None:
     command: Command = [sys.executable, HERE / "torch_worker.py"]
     environments = {"untraced": bench.environment(False), **bench.traced_variants()}
     variants = {name: [Worker(command, each) for _ in range(bench.copies)] for name, each in environments.items()}
-    take_turns(bench, variants, "tiny", 60)
-    take_turns(bench, variants, "training", 6)
+    take_turns(bench, variants, "tiny", 100)
+    take_turns(bench, variants, "training", 12)
     memory = {name: statistics.median(worker.ask("memory") for worker in group) for name, group in variants.items()}
     for name in bench.traced_variants():
         print(f"memory under PyTorch, {name}: {(memory[name] - memory['untraced']) / 2**20:.1f} MiB added")
-    for worker in (worker for group in variants.values() for worker in group):
-        worker.stop()
+    stop(variants)
+
+
+def pytorch_collectives(bench: Bench) -> None:
+    environments = {"untraced": bench.environment(False), "cudatrace": bench.environment(True)}
+    for ranks, rounds in ((1, 60), (2, 10)):
+        command: Command = [sys.executable, HERE / "collective_worker.py", str(ranks)]
+        variants = {name: [Worker(command, each) for _ in range(bench.copies)] for name, each in environments.items()}
+        take_turns(bench, variants, f"all-reduce among {ranks}", rounds)
+        stop(variants)
 
 
 def whole_runs(bench: Bench, name: str, command: Command, rounds: int, reports_time: bool = False) -> None:
@@ -152,14 +179,10 @@ def whole_runs(bench: Bench, name: str, command: Command, rounds: int, reports_t
             output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
             times[traced].append((float(output) if reports_time else time.monotonic()) - start)
     plain = statistics.median(times[False][1:])
-    differences = sorted(b - a for a, b in zip(times[False][1:], times[True][1:]))
-    added = statistics.median(differences)
-    # By the sign test, these ranks enclose the true median 19 times in 20.
-    rank = max(int(rounds / 2 - math.sqrt(rounds)), 0)
-    low, high = (1 + differences[at] / plain for at in (rank, -1 - rank))
+    added, low, high = median_and_interval([b - a for a, b in zip(times[False][1:], times[True][1:])])
     print(
         f"{name}: {plain * 1000:,.2f} ms untraced, {added * 1000:.2f} ms added,"
-        f" {1 + added / plain:.3f}x ({low:.3f} to {high:.3f})"
+        f" {1 + added / plain:.3f}x ({1 + low / plain:.3f} to {1 + high / plain:.3f})"
     )
 
 
@@ -173,9 +196,8 @@ def import_torch(bench: Bench) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (start_without_cuda, driver_calls, runtime_launches, pytorch, import_torch)
-    }
+    every_part = (start_without_cuda, driver_calls, runtime_launches, pytorch, pytorch_collectives, import_torch)
+    parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="holds lib/libcudatrace.so")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
