@@ -14,23 +14,26 @@ namespace {
 using StackKey = uint64_t(uint64_t thread_state, format::Id native);
 
 struct Interpreter {
-  PythonLayout layout;
   StackKey* stack_key;
   uint64_t (*thread_state)();
-  int (*line_at)(uint64_t code, int offset);
   int (*is_initialized)();
+  int (*line_at)(uint64_t code, int offset);
+  const PythonLayout* layout;
   LoadedElf::Symbol main_loop;
   const format::Binary* binary;
   LoadedElf library;
 };
 
-CUDATRACE_PER_PROCESS struct {
+// What each launch and tensor reads comes first, and shares one line of memory.
+CUDATRACE_PER_PROCESS struct alignas(64) {
+  std::atomic<bool> has_interpreter = false;
+  std::atomic<uint32_t> loaded_in_generation = 0;
+  Table<const char, 1 << 18> stacks;  // the value is the stack's ID
+  Interpreter interpreter{};
   Mutex mutex;
-  std::atomic<const Interpreter*> interpreter = nullptr;
   std::atomic<uint64_t> loads_seen = 0;
   std::atomic<bool> settled = false;
   Table<const format::PythonCode, 1 << 16> codes;
-  Table<const char, 1 << 18> stacks;  // the value is the stack's ID
   format::Id last_code = 0;
 } python;
 
@@ -63,7 +66,7 @@ const format::PythonCode* code_record(uint64_t identity, Fill fill) {
 // Visits the record and the line of each frame.
 template <class Visit>
 void for_each_line(const Interpreter& interpreter, Visit visit) {
-  const PythonLayout& layout = interpreter.layout;
+  const PythonLayout& layout = *interpreter.layout;
   for_each_frame(layout, interpreter.thread_state(), [&](const PythonFrame& frame) {
     if (!frame.has_source()) return;
     const format::PythonCode* code = code_record(frame.identity(), [&](Items& items) {
@@ -74,11 +77,20 @@ void for_each_line(const Interpreter& interpreter, Visit visit) {
   });
 }
 
+// The binary's record is far away in memory, and so is read only after an unload.
+bool is_interpreter_loaded() {
+  const uint32_t generation = unload_generation();
+  if (generation == python.loaded_in_generation.load(std::memory_order_relaxed)) [[likely]]
+    return true;
+  if (python.interpreter.binary->unloaded != 0) return false;
+  python.loaded_in_generation.store(generation, std::memory_order_relaxed);
+  return true;
+}
+
 // An interpreter that is shutting down frees the frames of daemon threads under them.
 const Interpreter* running_interpreter() {
-  const Interpreter* interpreter = python.interpreter.load(std::memory_order_acquire);
-  const bool runs = interpreter != nullptr && interpreter->binary->unloaded == 0 && interpreter->is_initialized() != 0;
-  return runs ? interpreter : nullptr;
+  const bool runs = python.has_interpreter && is_interpreter_loaded() && python.interpreter.is_initialized() != 0;
+  return runs ? &python.interpreter : nullptr;
 }
 
 // It runs for every launch and tensor, so each layout has a copy in which the offsets are constants.
@@ -131,26 +143,22 @@ void find_python() {
   const PythonLayout* layout = python_layout(version, library);
   record_fact("python", (Text<64>() << version << (layout != nullptr ? "" : " unsupported")).view());
   const Binary* binary = binary_at(library.begin());
-  auto* interpreter =
-      layout != nullptr && binary != nullptr && binary->record != nullptr ? make<Interpreter>() : nullptr;
-  if (interpreter == nullptr) return;
-  *interpreter = {*layout,
-                  stack_key_for(*layout, std::make_index_sequence<format::kPythonLayouts.size()>()),
-                  pointer<uint64_t()>(library.find("PyGILState_GetThisThreadState").address),
-                  pointer<int(uint64_t, int)>(library.find("PyCode_Addr2Line").address),
-                  pointer<int()>(library.find("Py_IsInitialized").address),
-                  library.find("_PyEval_EvalFrameDefault"),
-                  binary->record,
-                  library};
-  if (interpreter->thread_state != nullptr && interpreter->line_at != nullptr &&
-      interpreter->is_initialized != nullptr) {
-    python.interpreter = interpreter;
-  }
+  if (layout == nullptr || binary == nullptr || binary->record == nullptr) return;
+  Interpreter& found = python.interpreter;
+  found = {stack_key_for(*layout, std::make_index_sequence<format::kPythonLayouts.size()>()),
+           pointer<uint64_t()>(library.find("PyGILState_GetThisThreadState").address),
+           pointer<int()>(library.find("Py_IsInitialized").address),
+           pointer<int(uint64_t, int)>(library.find("PyCode_Addr2Line").address),
+           layout,
+           library.find("_PyEval_EvalFrameDefault"),
+           binary->record,
+           library};
+  python.has_interpreter = found.thread_state != nullptr && found.line_at != nullptr && found.is_initialized != nullptr;
 }
 
 RunningPython running_python() {
   const Interpreter* interpreter = running_interpreter();
-  return interpreter != nullptr ? RunningPython{&interpreter->layout, &interpreter->library} : RunningPython{};
+  return interpreter != nullptr ? RunningPython{interpreter->layout, &interpreter->library} : RunningPython{};
 }
 
 format::Id python_code_named(std::string_view path, std::string_view name) {
@@ -162,8 +170,8 @@ format::Id python_code_named(std::string_view path, std::string_view name) {
 }
 
 bool is_in_python_interpreter(uint64_t return_address) {
-  const Interpreter* interpreter = python.interpreter;
-  return interpreter != nullptr && return_address - interpreter->main_loop.address < interpreter->main_loop.size;
+  const LoadedElf::Symbol& loop = python.interpreter.main_loop;
+  return python.has_interpreter && return_address - loop.address < loop.size;
 }
 
 [[gnu::noinline, gnu::flatten]] static format::Id look_up_python_stack(format::Id native) {
@@ -172,7 +180,7 @@ bool is_in_python_interpreter(uint64_t return_address) {
 }
 
 format::Id cached_python_stack(format::Id native) {
-  if (python.interpreter.load(std::memory_order_relaxed) == nullptr) [[likely]]
+  if (!python.has_interpreter.load(std::memory_order_relaxed)) [[likely]]
     return native;
   return look_up_python_stack(native);
 }

@@ -111,6 +111,16 @@ class QuickLaunch {
     }
   }
 
+  // A store to a line that is not cached would hold up the driver's next locked instruction. So each record fetches as
+  // much of the ring as it may take itself, and far enough ahead that this has arrived by the time that it is needed.
+  static void prefetch_ring(const char* out) {
+    constexpr size_t kLine = 64;
+    constexpr size_t kDistance = KiB;
+    constexpr size_t kSize = 2 * kLine + kInfo.column_count * sizeof(uint64_t) + (kIsDriver ? kMostArgumentBytes : 0);
+#pragma GCC unroll 16
+    for (size_t line = 0; line < kSize / kLine; ++line) __builtin_prefetch(out + kDistance + line * kLine, 1);
+  }
+
   static bool write(Thread& thread, const Registers& registers, const format::PendingCall& pending) {
     const Kernel* kernel = kIsDriver ? familiar_kernel(role<Role::kernel>(registers)) : nullptr;
     if (kIsDriver && (kernel == nullptr || role<Role::extra>(registers) != 0 || is_any_capture_open())) return false;
@@ -140,16 +150,14 @@ class QuickLaunch {
       if constexpr (kIsDriver) {
         record.context = context;
         record.outer = thread.record->outer.function;
-        record.kernel = kernel->record->id;
-        record.image = kernel->record->image;
+        record.kernel = kernel->id;
+        record.image = kernel->image;
         record.flags = layout->is_known ? 0U : format::Call::kNoArguments;
         if (thread.marks_launches) [[unlikely]]
           mark = place_mark(thread, record, stream(registers));
       }
       publish(*segment, lay_out_around<format::Call>(out, kLargestLaunchRecord, fill));
-// A store to a line that is not cached would hold up the driver's next locked instruction.
-#pragma GCC unroll 3
-      for (size_t ahead = 384; ahead < 576; ahead += 64) __builtin_prefetch(out + ahead, 1);
+      prefetch_ring(out);
       thread.successes[Function] = pending.start;
     }
     set_busy(false);

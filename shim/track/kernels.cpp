@@ -33,6 +33,8 @@ Kernel* add_kernel(format::Kernel record, std::string_view name, bool is_library
   Kernel* kernel = written != nullptr ? make<Kernel>() : nullptr;
   if (kernel != nullptr) {
     kernel->record = written;
+    kernel->id = record.id;
+    kernel->image = record.image;
     kernel->is_library_kernel = is_library_kernel;
   } else {
     count_dropped(format::Dropped::kernels);
@@ -44,8 +46,8 @@ Kernel* add_kernel(format::Kernel record, std::string_view name, bool is_library
 void set_kernel(Call& call, Kernel* kernel) {
   call.kernel = kernel;
   if (kernel == nullptr) return;
-  call.record.kernel = kernel->record->id;
-  call.record.image = kernel->record->image;
+  call.record.kernel = kernel->id;
+  call.record.image = kernel->image;
 }
 
 // Sets `is_library_kernel` to whichever kind of handle the driver takes it for.

@@ -21,6 +21,9 @@ struct ParameterLayout {
 
 struct Kernel {
   format::Kernel* record = nullptr;
+  // Copies from the record, which spare each launch a visit to its page.
+  format::Id id = 0;
+  format::Id image = 0;
   const Kernel* origin = nullptr;  // the CUkernel that a CUfunction came from
   bool is_library_kernel = false;
   std::atomic<bool> has_run = false;

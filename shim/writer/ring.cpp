@@ -62,11 +62,11 @@ Ring::Segment* Ring::least_valuable() {
   const std::span<Segment> all = std::span(segments_).first(count_);
   const uint64_t recent = std::min(kRoutineSegments, count_ / 4 + 1);
   const auto worth = [&](const Segment& segment) {
-    const bool is_recent = segment.block->turn + recent >= turns_;
+    const bool is_recent = segment.turn + recent >= turns_;
     const bool early = segment.keep == Keep::failure && static_cast<size_t>(&segment - all.data()) < count_ / 2;
     const bool in_flight = !is_recent && is_held(segment);
     return std::array<uint64_t, 5>{is_recent, in_flight, static_cast<uint64_t>(segment.keep), early,
-                                   in_flight ? ~segment.block->turn : segment.block->turn};
+                                   in_flight ? ~segment.turn : segment.turn};
   };
   return all.empty() ? nullptr : &*std::ranges::min_element(all, {}, worth);
 }
@@ -84,6 +84,7 @@ bool Ring::advance(uint64_t size, bool for_failure) {
   }
   shared(next->block->used).store(0);
   shared(next->block->turn).store(turns_);
+  next->turn = turns_;
   next->keep = turns_++ == 0 ? Keep::first : keep_next_;
   next->hold_count = 0;
   keep_next_ = Keep::no;

@@ -54,6 +54,7 @@ class Ring {
 
   struct Segment {
     format::BlockHeader* block = nullptr;
+    uint64_t turn = 0;  // as in the block, so that choosing a segment does not visit the page of each
     Keep keep = Keep::no;
     uint8_t hold_count = 0;
   };
