@@ -128,7 +128,10 @@ void remove_allocation(const Allocation& allocation) {
   if (allocation.kind == Kind::pool) allocation.device->pool_used -= bytes;
   if (allocation.kind == Kind::device || allocation.kind == Kind::pool)
     space.freed_by_size.emplace(bytes, allocation.begin);
-  if (allocation.kind == Kind::pinned || allocation.kind == Kind::managed) {
+  // Driver 580 keeps the addresses of a small pinned buffer reserved, and gives back those of a large one.
+  if (allocation.kind == Kind::pinned && allocation.size < kLargePage) {
+    mprotect(reinterpret_cast<void*>(allocation.begin), allocation.size, PROT_NONE);
+  } else if (allocation.kind == Kind::pinned || allocation.kind == Kind::managed) {
     munmap(reinterpret_cast<void*>(allocation.begin), allocation.size);
   }
   space.allocations.erase(allocation.begin);
