@@ -24,12 +24,14 @@ struct Interpreter {
   LoadedElf library;
 };
 
+// It outlives a fork, because a signal handler may fork between the check of `has_interpreter` and a call through it.
+alignas(64) constinit Interpreter found_interpreter{};
+
 // What each launch and tensor reads comes first, and shares one line of memory.
 CUDATRACE_PER_PROCESS struct alignas(64) {
   std::atomic<bool> has_interpreter = false;
   std::atomic<uint32_t> loaded_in_generation = 0;
   Table<const char, 1 << 18> stacks;  // the value is the stack's ID
-  Interpreter interpreter{};
   Mutex mutex;
   std::atomic<uint64_t> loads_seen = 0;
   std::atomic<bool> settled = false;
@@ -82,15 +84,15 @@ bool is_interpreter_loaded() {
   const uint32_t generation = unload_generation();
   if (generation == python.loaded_in_generation.load(std::memory_order_relaxed)) [[likely]]
     return true;
-  if (python.interpreter.binary->unloaded != 0) return false;
+  if (found_interpreter.binary->unloaded != 0) return false;
   python.loaded_in_generation.store(generation, std::memory_order_relaxed);
   return true;
 }
 
 // An interpreter that is shutting down frees the frames of daemon threads under them.
 const Interpreter* running_interpreter() {
-  const bool runs = python.has_interpreter && is_interpreter_loaded() && python.interpreter.is_initialized() != 0;
-  return runs ? &python.interpreter : nullptr;
+  const bool runs = python.has_interpreter && is_interpreter_loaded() && found_interpreter.is_initialized() != 0;
+  return runs ? &found_interpreter : nullptr;
 }
 
 // It runs for every launch and tensor, so each layout has a copy in which the offsets are constants.
@@ -144,7 +146,7 @@ void find_python() {
   record_fact("python", (Text<64>() << version << (layout != nullptr ? "" : " unsupported")).view());
   const Binary* binary = binary_at(library.begin());
   if (layout == nullptr || binary == nullptr || binary->record == nullptr) return;
-  Interpreter& found = python.interpreter;
+  Interpreter& found = found_interpreter;
   found = {stack_key_for(*layout, std::make_index_sequence<format::kPythonLayouts.size()>()),
            pointer<uint64_t()>(library.find("PyGILState_GetThisThreadState").address),
            pointer<int()>(library.find("Py_IsInitialized").address),
@@ -170,7 +172,7 @@ format::Id python_code_named(std::string_view path, std::string_view name) {
 }
 
 bool is_in_python_interpreter(uint64_t return_address) {
-  const LoadedElf::Symbol& loop = python.interpreter.main_loop;
+  const LoadedElf::Symbol& loop = found_interpreter.main_loop;
   return python.has_interpreter && return_address - loop.address < loop.size;
 }
 
