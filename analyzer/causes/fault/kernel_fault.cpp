@@ -73,8 +73,8 @@ class FaultInquiry {
     };
     const bool was_alone =
         ranked_.empty() && lineup_.work.complete && lineup_.work.opaque_graphs.empty() && !neighbour_may_be_guilty_;
-    const bool is_proven =
-        was_alone || (copy_->holds_faulting_page && std::ranges::none_of(ranked_, shares_the_memory));
+    const bool is_proven = (was_alone && !copy_->may_have_finished) ||
+                           (copy_->holds_faulting_page && std::ranges::none_of(ranked_, shares_the_memory));
     Diagnosis found = copy_lost_its_memory(*failure_, *copy_, is_proven ? Confidence::proven : Confidence::likely);
     if (!is_proven && !ranked_.empty()) {
       found.because("A kernel may have faulted instead.");
