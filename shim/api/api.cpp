@@ -18,7 +18,12 @@ std::span<const Wrapper> named_in(std::span<const Wrapper> table, const char* na
 
 }  // namespace
 
-std::span<const Wrapper> wrappers_named(const char* name) { return named_in(kWrappers, name); }
+std::span<const Wrapper> wrappers_named(const char* name) {
+  const std::span<const Wrapper> all = kWrappers;
+  const std::span<const Wrapper> frequent = named_in(all.first(kFrequentWrapperCount), name);
+  return frequent.empty() ? named_in(all.subspan(kFrequentWrapperCount), name) : frequent;
+}
+
 std::span<const Wrapper> library_wrappers_named(const char* name) { return named_in(kLibraryWrappers, name); }
 
 }  // namespace cudatrace::shim

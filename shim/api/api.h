@@ -143,7 +143,8 @@ struct EnumInfo {
   uint32_t values;  // "VALUE NAME;VALUE NAME"
 };
 
-// kStrings, kFunctions (by function ID), kColumns, kRoleMaps, kWrappers, kLibraryWrappers and kEnums.
+// kStrings, kFunctions (by function ID), kColumns, kRoleMaps, kWrappers, kLibraryWrappers and kEnums. The wrappers are
+// in the order of their names, but the first kFrequentWrapperCount of kWrappers are sorted apart from the others.
 #include "api_tables.inc"
 
 // Each thread counts its calls of the functions below this ID. Those of the libraries come after them.

@@ -3,6 +3,7 @@
 Its arguments are the folder to write to and the processor's convention.py.
 """
 
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,8 +19,16 @@ ACTIONS_ON_SUCCESS = ("proc_address", "get_function", "register_kernel")
 NO_COLUMN = 0xFF
 # Passing on more of the stack than a function takes is harmless, and lets a minor release add arguments.
 SPARE_STACK_WORDS = 4
+# A framework calls these for every operation. They come first, so that their counts, stubs and code share a few pages.
+FREQUENT = re.compile(
+    r"cu(CtxGetDevice|DevicePrimaryCtxGetState|LaunchKernel)|cuda(GetDevice|GetLastError|LaunchKernel)"
+)
 
 Export = tuple[str, str, int]  # the name, the version node, the function's ID
+
+
+def is_frequent(function: Function) -> bool:
+    return FREQUENT.fullmatch(function.base.removeprefix("__")) is not None
 
 
 def entry(function: Function, number: int) -> str:
@@ -99,6 +108,8 @@ def api_tables(functions: dict[int, Function], exports: list[Export], imports: l
     arrays += array("std::array<uint8_t, kRoleCount> kRoleMaps", tables.role_maps)
     arrays += array("Wrapper kWrappers", wrappers(exports)) + array("Wrapper kLibraryWrappers", wrappers(imports))
     arrays += array("EnumInfo kEnums", ["{}", *(braced(*map(tables.string, row)) for row in enums)])
+    frequent = sum(is_frequent(functions[number]) for _, _, number in exports)
+    arrays += f"inline constexpr unsigned kFrequentWrapperCount = {frequent};\n"
     strings = "".join(f'    "{string}\\0"\n' for string in tables.offsets)
     return f"inline constexpr char kStrings[] =\n{strings};\n{arrays}"
 
@@ -124,7 +135,7 @@ def version_script(exports: list[Export]) -> str:
 
 
 def main(out: Path, convention: Path) -> None:
-    functions = dict(enumerate(read_functions(convention), 1))
+    functions = dict(enumerate(sorted(read_functions(convention), key=is_frequent, reverse=True), 1))
     exports: list[Export] = []
     imports: list[Export] = []
     for number, function in functions.items():
@@ -132,7 +143,7 @@ def main(out: Path, convention: Path) -> None:
             imports.append((function.name, " ".join(function.versions), number))
         else:
             exports += [(function.name, DRIVER_NODE if node == "-" else node, number) for node in function.versions]
-    exports.sort()
+    exports.sort(key=lambda export: (not is_frequent(functions[export[2]]), export))
     imports.sort()
     launches = [number for number, function in functions.items() if "launch" in entry(function, number)]
     files = {

@@ -97,7 +97,7 @@ const Interpreter* running_interpreter() {
 
 // It runs for every launch and tensor, so each layout has a copy in which the offsets are constants.
 template <size_t Layout>
-[[gnu::flatten]] uint64_t stack_key(uint64_t thread_state, format::Id native) {
+[[gnu::flatten, gnu::hot]] uint64_t stack_key(uint64_t thread_state, format::Id native) {
   uint64_t key = 0;
   for_each_frame(format::kPythonLayouts[Layout], thread_state, [&](const PythonFrame& frame) {
     const uint64_t place = static_cast<uint32_t>(frame.offset()) | uint64_t{native} << 32;
@@ -176,7 +176,7 @@ bool is_in_python_interpreter(uint64_t return_address) {
   return python.has_interpreter && return_address - loop.address < loop.size;
 }
 
-[[gnu::noinline, gnu::flatten]] static format::Id look_up_python_stack(format::Id native) {
+[[gnu::noinline, gnu::flatten, gnu::hot]] static format::Id look_up_python_stack(format::Id native) {
   const uint64_t key = key_of_python_stack(running_interpreter(), native);
   return key != 0 ? static_cast<format::Id>(address(python.stacks.find(key))) : native;
 }

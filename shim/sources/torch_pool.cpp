@@ -65,8 +65,8 @@ void note_refusal(uint64_t bytes, const PoolTotals& totals) {
                                 .stack = record_stack_here(*thread)});
 }
 
-[[gnu::flatten]] void hear_usage(uint64_t address, int64_t size, uint64_t allocated, uint64_t reserved,
-                                 TorchDevice device) {
+[[gnu::flatten, gnu::hot]] void hear_usage(uint64_t address, int64_t size, uint64_t allocated, uint64_t reserved,
+                                           TorchDevice device) {
   if (device.is_gpu() && address != 0) note_tensor(address, size, {device.index(), allocated, reserved, torch.library});
   pointer<decltype(hear_usage)>(torch.report_usage)(address, size, allocated, reserved, device);
 }

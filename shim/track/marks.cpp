@@ -81,6 +81,8 @@ Lane* lane_for(Thread& thread, Board& board, uint64_t stream) {
 }  // namespace
 
 [[gnu::noinline]] void prepare_mark() {
+  if (board_of(context_of_launch()) != nullptr) [[likely]]
+    return;
   const Busy busy;
   open_board(current_context());
 }
