@@ -92,11 +92,14 @@ def median_and_interval(values: list[float]) -> tuple[float, float, float]:
 def take_turns(bench: Bench, variants: dict[str, list[Worker]], work: str, rounds: int) -> None:
     """Runs one batch of every worker in turn on one core, and prints each variant against the first.
 
-    A host's speed changes from moment to moment, so each batch is set against the untraced one of its own team.
+    A host's speed changes from moment to moment, so each batch is set against the untraced one of its own team. Each
+    process also has a speed of its own, so a team counts as one sample.
     """
     teams = [[worker for worker in team if worker] for team in zip_longest(*variants.values())]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda worker: worker.ask(work), chain(*teams)))
     for worker in chain(*teams):
-        for _ in range(4):
+        for _ in range(3):
             worker.ask(work)
         worker.pin(bench.core)
     plain: list[float] = []
@@ -108,12 +111,8 @@ def take_turns(bench: Bench, variants: dict[str, list[Worker]], work: str, round
             for worker, cost in costs.items():
                 ratios[worker].append(cost / plain[-1])
     for name, group in list(variants.items())[1:]:
-        ratio, low, high = median_and_interval([each for worker in group for each in ratios[worker]])
-        by_team = sorted(statistics.median(ratios[worker]) for worker in group)
-        print(
-            f"{work}, {name}: {statistics.median(plain):,.0f} ns untraced, {ratio:.3f}x ({low:.3f} to {high:.3f};"
-            f" by team {by_team[0]:.3f} to {by_team[-1]:.3f})"
-        )
+        ratio, low, high = median_and_interval([statistics.median(ratios[worker]) for worker in group])
+        print(f"{work}, {name}: {statistics.median(plain):,.0f} ns untraced, {ratio:.3f}x ({low:.3f} to {high:.3f})")
 
 
 def driver_calls(bench: Bench) -> None:
@@ -144,16 +143,26 @@ def runtime_launches(bench: Bench) -> None:
         variants["Nsight Systems"] = [Worker(profile, plain)]
     if shutil.which("compute-sanitizer"):
         variants["compute-sanitizer"] = [Worker(["compute-sanitizer", static], plain)]
-    take_turns(bench, variants, "launch", 60)
+    take_turns(bench, variants, "launch", 40)
     stop(variants)
 
 
-def pytorch(bench: Bench) -> None:
+def torch_workers(bench: Bench, copies: int) -> dict[str, list[Worker]]:
     command: Command = [sys.executable, HERE / "torch_worker.py"]
     environments = {"untraced": bench.environment(False), **bench.traced_variants()}
-    variants = {name: [Worker(command, each) for _ in range(bench.copies)] for name, each in environments.items()}
-    take_turns(bench, variants, "tiny", 100)
-    take_turns(bench, variants, "training", 12)
+    return {name: [Worker(command, each) for _ in range(copies)] for name, each in environments.items()}
+
+
+def pytorch_operations(bench: Bench) -> None:
+    # The processes differ most in this work, and need little of the GPU's memory.
+    variants = torch_workers(bench, 3 * bench.copies)
+    take_turns(bench, variants, "tiny", 30)
+    stop(variants)
+
+
+def pytorch_training(bench: Bench) -> None:
+    variants = torch_workers(bench, bench.copies)
+    take_turns(bench, variants, "training", 10)
     memory = {name: statistics.median(worker.ask("memory") for worker in group) for name, group in variants.items()}
     for name in bench.traced_variants():
         print(f"memory under PyTorch, {name}: {(memory[name] - memory['untraced']) / 2**20:.1f} MiB added")
@@ -169,17 +178,22 @@ def pytorch_collectives(bench: Bench) -> None:
         stop(variants)
 
 
-def whole_runs(bench: Bench, name: str, command: Command, rounds: int, reports_time: bool = False) -> None:
+def whole_runs(bench: Bench, name: str, command: Command, rounds: int, at_once: int = 1) -> None:
     """Alternates whole runs. A command that prints the time of its result is timed up to that."""
-    times: dict[bool, list[float]] = {False: [], True: []}
-    for turn in range(rounds + 1):
-        for traced in (turn % 2 == 0, turn % 2 != 0):
-            environment = bench.environment(traced)
-            start = time.monotonic()
-            output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
-            times[traced].append((float(output) if reports_time else time.monotonic()) - start)
-    plain = statistics.median(times[False][1:])
-    added, low, high = median_and_interval([b - a for a, b in zip(times[False][1:], times[True][1:])])
+
+    def timed(traced: bool) -> float:
+        environment = bench.environment(traced)
+        start = time.monotonic()
+        output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+        return (float(output) if output else time.monotonic()) - start
+
+    def pair(turn: int) -> dict[bool, float]:
+        return {traced: timed(traced) for traced in (turn % 2 == 0, turn % 2 != 0)}
+
+    with ThreadPoolExecutor(at_once) as pool:
+        pairs = list(pool.map(pair, range(at_once + rounds)))[at_once:]
+    plain = statistics.median(times[False] for times in pairs)
+    added, low, high = median_and_interval([times[True] - times[False] for times in pairs])
     print(
         f"{name}: {plain * 1000:,.2f} ms untraced, {added * 1000:.2f} ms added,"
         f" {1 + added / plain:.3f}x ({1 + low / plain:.3f} to {1 + high / plain:.3f})"
@@ -192,17 +206,27 @@ def start_without_cuda(bench: Bench) -> None:
 
 def import_torch(bench: Bench) -> None:
     code = "import time, torch; torch.ones(8, device='cuda').sum().item(); print(time.monotonic())"
-    whole_runs(bench, "import torch to the first result", [sys.executable, "-c", code], 35, reports_time=True)
+    whole_runs(bench, "import torch to the first result", [sys.executable, "-c", code], 36, at_once=4)
 
 
 def main() -> None:
-    every_part = (start_without_cuda, driver_calls, runtime_launches, pytorch, pytorch_collectives, import_torch)
+    every_part = (
+        start_without_cuda,
+        driver_calls,
+        runtime_launches,
+        pytorch_operations,
+        pytorch_training,
+        pytorch_collectives,
+        import_torch,
+    )
     parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="holds lib/libcudatrace.so")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
-    parser.add_argument("--copies", type=int, default=5, help="processes of each variant")
+    parser.add_argument(
+        "--copies", type=int, default=5, help="teams of processes; tiny operations get three times as many"
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), (args.prefix / "lib/libcudatrace.so").resolve(strict=True), args.core, args.copies)

@@ -4,22 +4,28 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import torch  # type: ignore[import-not-found]
 
 tiny = torch.ones(64, device="cuda")
-block = torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True)
-model = torch.nn.TransformerEncoder(block, 4).cuda().bfloat16()
-optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-batch = torch.randn(32, 512, 1024, device="cuda", dtype=torch.bfloat16)
 
 
 def tiny_operations() -> None:
     torch.relu(tiny * 2 + 1).sum()
 
 
+@cache
+def training_job() -> tuple[torch.nn.Module, torch.optim.Optimizer, torch.Tensor]:
+    block = torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True)
+    model = torch.nn.TransformerEncoder(block, 4).cuda().bfloat16()
+    batch = torch.randn(32, 512, 1024, device="cuda", dtype=torch.bfloat16)
+    return model, torch.optim.AdamW(model.parameters(), fused=True), batch
+
+
 def training_step() -> None:
+    model, optimizer, batch = training_job()
     optimizer.zero_grad()
     model(batch).float().square().mean().backward()
     optimizer.step()
