@@ -33,6 +33,15 @@ Stake stake_of_effect(Effect effect) {
   }
 }
 
+// Programs pin a buffer without knowing whether it is pinned, and take this refusal for success.
+bool was_wholly_pinned(const Failure& failure) {
+  if (!failure.has_result(result::kHostMemoryAlreadyRegistered)) return false;
+  const uint64_t begin = failure.innermost()[Role::handle];
+  const Object* pinned = failure.process->objects().memory_at(begin, failure.time());
+  return pinned != nullptr && pinned->kind == ObjectKind::registered_memory &&
+         failure.innermost()[Role::width] <= pinned->size - (begin - pinned->handle);
+}
+
 class FateFinder {
  public:
   FateFinder(const Process& process, const Aftermath& after)
@@ -91,6 +100,7 @@ class FateFinder {
       return after_->cuda_started_after(failure) ? Outcome::retried : Outcome::carried_on;
     if (!incident.spread && tries_.was_retried(failure)) return Outcome::retried;
     if (is_routine(incident)) return Outcome::routine;
+    if (was_wholly_pinned(failure)) return Outcome::harmless;
     if (standing.stake != Stake::answer && result::is_capture(failure.result)) {
       const bool did_without = after_->launch_followed(*incident.last) && !failed_soon_after(incident);
       return did_without ? Outcome::harmless : Outcome::work_lost;

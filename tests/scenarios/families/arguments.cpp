@@ -156,6 +156,37 @@ SCENARIO(registers_part_of_a_buffer_again, .cause = "host-memory-registered-twic
   CHECK(cuMemHostRegister(buffer + 4096, 16384, 0));
 }
 
+void pin_unless_pinned(void* memory, size_t size) {
+  const CUresult result = cuMemHostRegister(memory, size, 0);
+  if (result != CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) CHECK(result);
+}
+
+// Pins two pages, then `size` bytes from the second page on, and copies the first page.
+void pin_twice_and_copy(size_t size) {
+  open_device();
+  alignas(4096) static char buffer[65536];
+  pin_unless_pinned(buffer, 8192);
+  pin_unless_pinned(buffer + 4096, size);
+  CHECK(cuMemcpyHtoD(allocate(4096), buffer, 4096));
+}
+
+SCENARIO(accepts_that_a_buffer_is_pinned_already, .cause = "host-memory-registered-twice", .severity = "note",
+         .confidence = "proven") {
+  pin_twice_and_copy(4096);
+}
+
+SCENARIO(takes_a_partly_pinned_buffer_for_pinned, .cause = "host-memory-registered-twice", .severity = "warning",
+         .confidence = "proven") {
+  pin_twice_and_copy(8192);
+}
+
+SCENARIO(stops_because_a_buffer_is_pinned_already, .cause = "host-memory-registered-twice", .fails_with = 712,
+         .confidence = "proven", .summary = {"of which all"}) {
+  open_device();
+  alignas(4096) static char buffer[8192];
+  for (int i = 0; i < 2; ++i) CHECK(cuMemHostRegister(buffer, sizeof buffer, 0));
+}
+
 SCENARIO(registers_again_after_unregistering, .cause = "unknown", .fails_with = 712, .confidence = "unknown",
          .states = {"same object"}, .environment = {"FAKE_INJECT=cuMemHostRegister=712@2"}) {
   open_device();
