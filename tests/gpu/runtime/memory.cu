@@ -101,7 +101,7 @@ PROGRAM(launches_on_memory_that_was_never_given, "allocation-failure-ignored") {
   check(cudaDeviceSynchronize());
 }
 
-PROGRAM(retried_allocation_is_noticed_later, "oom-request-too-large") {
+PROGRAM(retried_allocation_is_noticed_later, "error-left-behind") {
   int* data = nullptr;
   for (size_t size = 1024 * kGiB; cudaMalloc(&data, size) != cudaSuccess;) size /= 1024;
   bump<<<1, 32>>>(data);
