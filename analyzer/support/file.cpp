@@ -1,8 +1,11 @@
 #include "analyzer/support/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -38,6 +41,35 @@ std::vector<char> read_to_end(int descriptor, const std::string& path) {
     }
     bytes.insert(bytes.end(), block.data(), block.data() + count);
   }
+}
+
+// Such a link stands for a file that is already open, and its text need not name anything.
+bool is_link_in_proc(const std::filesystem::path& path) {
+  std::error_code missing;
+  struct statfs system {};
+  return is_symlink(path, missing) && statfs((path.parent_path() / ".").c_str(), &system) == 0 &&
+         system.f_type == PROC_SUPER_MAGIC;
+}
+
+// Unlike realpath, this also follows a link to a file that does not exist yet.
+std::string end_of_links(std::filesystem::path path) {
+  constexpr int kMostLinks = 40;  // as in the kernel
+  for (int links = 0; links < kMostLinks && !is_link_in_proc(path); ++links) {
+    std::error_code no_link;
+    const std::filesystem::path next = read_symlink(path, no_link);
+    if (no_link) break;
+    path = path.parent_path() / next;
+  }
+  return path;
+}
+
+// A copy of our own descriptor shares its position with the shell's, and works for a socket too.
+int open_in_place(const std::filesystem::path& path) {
+  std::error_code missing;
+  if (equivalent(path.parent_path(), "/proc/self/fd", missing)) {
+    return fcntl(std::stoi(path.filename()), F_DUPFD_CLOEXEC, 0);
+  }
+  return open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | (is_regular_file(path, missing) ? O_APPEND : 0));
 }
 
 }  // namespace
@@ -89,13 +121,21 @@ void File::allow_changes_in_memory() {
   }
 }
 
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+AtomicFile::AtomicFile(std::string path, NamedBy named_by) : path_(std::move(path)), target_(path_) {
   struct stat status {};
-  if (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY);
+  const bool is_special = lstat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
+  if (is_special && named_by == NamedBy::cudatrace && status.st_uid != geteuid()) {
+    throw InputError("cannot write {}: it is another user's, and not a regular file", path_);
+  }
+  // The kernel follows the links first, so that one which it forbids, or a loop, is an error here too.
+  const bool exists = is_special && stat(path_.c_str(), &status) == 0;
+  if (is_special && !exists && errno != ENOENT) fail_on_file("write", path_);
+  if (is_special) target_ = end_of_links(path_);
+  if (exists && (!S_ISREG(status.st_mode) || is_link_in_proc(target_))) {
+    descriptor_ = open_in_place(target_);
   } else {
     // A short name of its own, since the real one may already be as long as a name can be.
-    temporary_ = std::string(folder_of(path_)) + ".cudatrace-XXXXXX";
+    temporary_ = std::string(folder_of(target_)) + ".cudatrace-XXXXXX";
     descriptor_ = mkostemp(temporary_.data(), O_CLOEXEC);
   }
   if (descriptor_ < 0) fail_on_file("write", path_);
@@ -110,6 +150,8 @@ void AtomicFile::write(Bytes bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
     if (count < 0 && errno == EINTR) continue;
+    if (pollfd room{.fd = descriptor_, .events = POLLOUT}; count < 0 && errno == EAGAIN && poll(&room, 1, -1) > 0)
+      continue;
     if (count < 0) fail_on_file("write", path_);
     bytes.remove_prefix(count);
   }
@@ -117,14 +159,21 @@ void AtomicFile::write(Bytes bytes) {
 
 void AtomicFile::commit() {
   if (close(std::exchange(descriptor_, -1)) != 0) fail_on_file("write", path_);
-  if (!temporary_.empty() && rename(temporary_.c_str(), path_.c_str()) != 0) fail_on_file("write", path_);
+  if (!temporary_.empty() && rename(temporary_.c_str(), target_.c_str()) != 0) fail_on_file("write", path_);
   temporary_.clear();
 }
 
-void write_file(const std::string& path, Bytes bytes) {
-  AtomicFile file(path);
+void write_file(const std::string& path, Bytes bytes, NamedBy named_by) {
+  AtomicFile file(path, named_by);
   file.write(bytes);
   file.commit();
+}
+
+bool is_open_as(const std::string& path, int descriptor) {
+  struct stat named {};
+  struct stat opened {};
+  return stat(path.c_str(), &named) == 0 && fstat(descriptor, &opened) == 0 && named.st_dev == opened.st_dev &&
+         named.st_ino == opened.st_ino;
 }
 
 bool is_folder(const std::string& path) {

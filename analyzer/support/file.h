@@ -47,11 +47,15 @@ class File {
   std::vector<char> buffer_;
 };
 
-// A file that only its owner can read. It appears under its name, complete, at commit(), or not at all.
-// A name that is a device or a pipe, such as /dev/stdout, is written in place.
+// Under a name that cudatrace makes up, a link or a pipe of another user's may be a trap, and is refused.
+enum class NamedBy { user, cudatrace };
+
+// A file that only its owner can read. It appears under its name, complete, at commit(), or not at all. A symbolic link
+// stays, and the file is made where it points. A device, a pipe, or an open file such as /dev/stdout is written in
+// place.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::string path);
+  explicit AtomicFile(std::string path, NamedBy named_by = NamedBy::user);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
@@ -62,11 +66,15 @@ class AtomicFile {
 
  private:
   std::string path_;
+  std::string target_;  // what path_ comes to after its links
   std::string temporary_;
   int descriptor_ = -1;
 };
 
-void write_file(const std::string& path, Bytes bytes);
+void write_file(const std::string& path, Bytes bytes, NamedBy named_by = NamedBy::user);
+
+// Whether the path leads to the file that this descriptor has open.
+bool is_open_as(const std::string& path, int descriptor);
 
 bool is_folder(const std::string& path);
 
