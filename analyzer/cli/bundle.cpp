@@ -1,6 +1,7 @@
 #include "analyzer/bundle/bundle.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <span>
 
@@ -56,8 +57,9 @@ int run_bundle(const BundleArguments& arguments) {
                                      .written_by = "cudatrace " CUDATRACE_VERSION});
   const std::string path = arguments.output.empty() ? bundle.file_name : arguments.output;
   if (arguments.output.empty()) refuse_to_overwrite(inputs, path);
-  write_file(path, bundle.zip);
-  fmt::print(path == "/dev/stdout" ? stderr : stdout, "{} ({}) holds:\n{}Nothing was uploaded.\n", printable(path),
+  const bool is_on_stdout = is_open_as(path, STDOUT_FILENO);
+  write_file(path, bundle.zip, arguments.output.empty() ? NamedBy::cudatrace : NamedBy::user);
+  fmt::print(is_on_stdout ? stderr : stdout, "{} ({}) holds:\n{}Nothing was uploaded.\n", printable(path),
              readable_size(bundle.zip.size()), contents_of(bundle));
   return kExitClean;
 }

@@ -17,7 +17,7 @@ void write_extracted(const std::filesystem::path& path, Bytes bytes) {
   std::error_code error;
   std::filesystem::create_directories(path.parent_path(), error);
   if (error) throw InputError("cannot make the folder {}: {}", path.parent_path().string(), error.message());
-  write_file(path, bytes);
+  write_file(path, bytes, NamedBy::cudatrace);
   fmt::print("{}\n", printable(path.string()));
 }
 
