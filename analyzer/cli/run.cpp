@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <memory>
+#include <optional>
 
 #include "analyzer/attach/wait_notice.h"
 #include "analyzer/bundle/bundle.h"
@@ -30,7 +32,7 @@ void offer_bundle(const std::vector<TraceInput>& traces, const Report& report, S
                   const std::filesystem::path& folder) try {
   const Bundle bundle = make_bundle(traces, report, symbolizer, {.written_by = "cudatrace " CUDATRACE_VERSION});
   const std::string path = folder / bundle.file_name;
-  write_file(path, bundle.zip);
+  write_file(path, bundle.zip, NamedBy::cudatrace);
   const uint64_t lines = bundle.manifest.message_lines;
   const std::string messages =
       lines == 0 ? "" : fmt::format(", with {} of the program's messages", counted(lines, "line"));
@@ -71,29 +73,35 @@ void conclude_run(const RunArguments& arguments, const Recording& recording, con
   }
 }
 
-}  // namespace
-
-int run_and_report(const RunArguments& arguments) {
+ProgramEnd record_and_report(const RunArguments& arguments) {
   Recording recording = prepare_recording(arguments.folder, arguments.sync);
   ask_for_frameworks(recording);
   if (arguments.no_marks) recording.variables["CUDATRACE_MARKS"] = "0";
-  if (arguments.core) ask_for_core_dumps(recording);
+  std::optional<CoreDumps> dumps;
+  if (arguments.core) dumps.emplace(recording);
   if (is_harmed_by_shim(arguments.command[0])) recording.variables.erase("LD_PRELOAD");
   const RunTraces traces(recording);
+  const std::unique_ptr<StderrTap> tap = StderrTap::open(recording.run);
   const ProgramEnd end = [&] {
     const WaitNotice notice;
-    return run_program(arguments.command, recording.variables);
+    return run_program(arguments.command, recording.variables, *tap);
   }();
   // From here on, nothing that goes wrong may replace the program's exit status.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
+    if (dumps) dumps->move_into_place();
     conclude_run(arguments, recording, traces, end);
   } catch (const std::exception& error) {
     tell_user(
         fmt::format("cudatrace: cannot report on {}: {}\n", printable(recording.folder), printable(reason_for(error))));
   }
-  return end_like(end);
+  return end;
 }
+
+}  // namespace
+
+// No destructor runs in a process that dies of the program's signal, so all else is over by then.
+int run_and_report(const RunArguments& arguments) { return end_like(record_and_report(arguments)); }
 
 }  // namespace cudatrace

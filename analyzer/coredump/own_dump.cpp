@@ -73,8 +73,14 @@ std::vector<std::string> candidate_dumps(std::string_view name, const Trace& tra
   const fs::path where_written = glob_literal(trace.process.working_folder) / pattern;
   const fs::path beside_trace = fs::path(glob_literal(trace.name)).replace_filename(pattern.filename());
   const fs::path beside_folder = beside_trace.parent_path() / ".." / pattern.filename();
+  std::vector<fs::path> places = {where_written, beside_trace, beside_folder};
+  // The dump has moved out of the private folder, unless `run` was killed first.
+  if (const fs::path folder = where_written.parent_path(); folder.filename().string().starts_with(kPrivateDumpFolder)) {
+    places.insert(places.begin() + 1, folder.parent_path() / pattern.filename());
+    places.push_back(beside_trace.parent_path() / folder.filename() / pattern.filename());
+  }
   std::vector<std::string> paths;
-  for (const fs::path& place : {where_written, beside_trace, beside_folder}) {
+  for (const fs::path& place : places) {
     glob_t matches{};
     if (glob(place.c_str(), 0, nullptr, &matches) == 0) {
       paths.insert(paths.end(), matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);

@@ -11,6 +11,9 @@ namespace cudatrace {
 // The driver's own name for a dump. It puts the time, the host and the pid in place of %t, %h and %p.
 inline constexpr std::string_view kDefaultDumpName = "core_%t_%h_%p.nvcudmp";
 
+// `run --core` has a dump written in a folder whose name starts with this, and then moves it to the folder above.
+inline constexpr std::string_view kPrivateDumpFolder = "cudatrace-core-";
+
 // A block of records to append to the trace, which was read from `path`. It is empty unless the process had core
 // dumps turned on, has left one, and has no record of it yet. A dump that cannot be read gives a record that says why.
 std::string core_dump_block(Bytes trace_bytes, const std::string& path);

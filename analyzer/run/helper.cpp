@@ -11,10 +11,21 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
+
+#include "analyzer/run/processes.h"
 
 namespace cudatrace {
+namespace {
+
+std::pair<Descriptor, Descriptor> connected_sockets(int type) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw InputError("cannot make a socket: {}", std::strerror(errno));
+  }
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+}  // namespace
 
 pid_t start_helper(const char* name, const std::vector<int>& kept, const std::function<void()>& body) {
   sigset_t all;
@@ -41,29 +52,19 @@ void end_helper(pid_t helper) {
   if (helper > 0 && kill(helper, SIGKILL) == 0) waitpid(helper, nullptr, 0);
 }
 
-std::pair<Descriptor, Descriptor> message_channel() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw InputError("cannot make a socket: {}", std::strerror(errno));
-  }
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
-}
+std::pair<Descriptor, Descriptor> message_channel() { return connected_sockets(SOCK_SEQPACKET); }
+
+std::pair<Descriptor, Descriptor> stream_channel() { return connected_sockets(SOCK_STREAM); }
 
 std::vector<int> open_descriptors() {
-  std::vector<int> descriptors;
-  std::error_code unlisted;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", unlisted)) {
-    descriptors.push_back(std::stoi(entry.path().filename()));
-  }
+  std::vector<int> descriptors = numbered_entries("/proc/self/fd");
   std::erase_if(descriptors, [](int descriptor) { return fcntl(descriptor, F_GETFD) < 0; });  // the listing's own
   return descriptors;
 }
 
-char process_state(pid_t pid) {
-  std::string status;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", pid)), status, '\0');
-  const size_t name_end = status.rfind(") ");  // The name may itself hold brackets.
-  return name_end == std::string::npos ? 'Z' : status[name_end + 2];
+bool writes_to_stderr(int descriptor) {
+  return (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY &&
+         is_open_as(fmt::format("/proc/self/fd/{}", descriptor), STDERR_FILENO);
 }
 
 }  // namespace cudatrace

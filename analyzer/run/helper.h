@@ -22,9 +22,12 @@ void end_helper(pid_t helper);
 // Two connected sockets that keep the bounds of messages and are closed at exec.
 std::pair<Descriptor, Descriptor> message_channel();
 
+// The same for a stream of bytes.
+std::pair<Descriptor, Descriptor> stream_channel();
+
 std::vector<int> open_descriptors();
 
-// The state letter in /proc/PID/stat, such as 'T' for stopped. A process that is gone counts as a zombie, 'Z'.
-char process_state(pid_t pid);
+// Whether writing to it reaches the same file or pipe as stderr does.
+bool writes_to_stderr(int descriptor);
 
 }  // namespace cudatrace

@@ -13,6 +13,8 @@ inline constexpr size_t kLastWordsSize = 8192;
 struct KeptOutput {
   std::string tail;        // the last lines, at most kLastWordsSize bytes
   std::string assertions;  // the first line for each distinct device assertion, wherever it came
+  // From a log that others may have written to. It is the program's only if the program is known to have failed one.
+  std::string unattributed_assertion;
 };
 
 // Follows a stream of any length in bounded memory.

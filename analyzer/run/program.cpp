@@ -1,5 +1,6 @@
 #include "analyzer/run/program.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -11,12 +12,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <optional>
-#include <thread>
 
-#include "analyzer/run/group_witness.h"
+#include "analyzer/run/held_signals.h"
 #include "analyzer/run/helper.h"
-#include "analyzer/run/stderr_tap.h"
+#include "analyzer/run/processes.h"
+#include "analyzer/run/supervisor.h"
+#include "analyzer/support/text.h"
 
 namespace cudatrace {
 namespace {
@@ -24,116 +25,19 @@ namespace {
 constexpr int kCannotExecute = 126;
 constexpr int kCommandNotFound = 127;
 
-// Every signal is blocked and waited for, so that there is no handler and no moment at which one is lost.
-class HeldSignals {
- public:
-  HeldSignals() {
-    sigfillset(&held_);
-    sigprocmask(SIG_BLOCK, &held_, &inherited_mask_);
-    // An ignored SIGCHLD would discard the program's exit status.
-    inherited_child_action_ = std::signal(SIGCHLD, SIG_DFL);
+// Whoever is at the other end of a pipe, or waits for a flock, must see the program close it.
+void release_inherited_descriptors() {
+  const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
+  for (const int descriptor : open_descriptors()) {
+    const bool is_own = (fcntl(descriptor, F_GETFD) & FD_CLOEXEC) != 0;
+    // That file stays open for the report anyway, and closing it would look like the work of another writer.
+    if (is_own || descriptor == STDERR_FILENO || writes_to_stderr(descriptor)) continue;
+    // A lock of fcntl's does not pass to a child, so this process has to hold it for the program.
+    if (contains(process_file(getpid(), fmt::format("fdinfo/{}", descriptor)), " POSIX ")) continue;
+    // The numbers of stdin and stdout stay taken, so that no file that is opened later gets one.
+    if (descriptor > STDERR_FILENO || dup2(nothing.number(), descriptor) < 0) close(descriptor);
   }
-  HeldSignals(const HeldSignals&) = delete;
-  HeldSignals& operator=(const HeldSignals&) = delete;
-
-  // Signals that came too late for the program are dropped. From then on, another Ctrl-C ends the report.
-  ~HeldSignals() {
-    while (next_if_waiting()) {
-    }
-    sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
-  }
-
-  void restore_in_child() const {
-    std::signal(SIGCHLD, inherited_child_action_);
-    sigprocmask(SIG_SETMASK, &inherited_mask_, nullptr);
-  }
-
-  [[nodiscard]] siginfo_t next() const {
-    siginfo_t info{};
-    while (sigwaitinfo(&held_, &info) < 0) {
-    }
-    return info;
-  }
-
-  [[nodiscard]] std::optional<siginfo_t> next_if_waiting() const {
-    const timespec no_wait{};
-    siginfo_t info{};
-    return sigtimedwait(&held_, &info, &no_wait) > 0 ? std::optional(info) : std::nullopt;
-  }
-
- private:
-  sigset_t held_{};
-  sigset_t inherited_mask_{};
-  void (*inherited_child_action_)(int) = nullptr;
-};
-
-// Lets the signal do to this process what it does by default, even if it was blocked or ignored.
-void take_default_action(int signal) {
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);
-  sigprocmask(SIG_BLOCK, &only, nullptr);
 }
-
-// Stands in for the program towards the shell: it passes signals on, and stops when the program does.
-class Supervisor {
- public:
-  Supervisor(pid_t program, const HeldSignals& signals) : program_(program), signals_(&signals) {}
-
-  // Returns the program's wait status.
-  int wait() {
-    while (true) {
-      int status = 0;
-      if (waitpid(program_, &status, WNOHANG | WUNTRACED) == 0) {
-        pass_on(signals_->next());
-      } else if (WIFSTOPPED(status)) {
-        stop_like_program(WSTOPSIG(status));
-      } else {
-        return status;
-      }
-    }
-  }
-
- private:
-  void pass_on(const siginfo_t& signal) {
-    const bool was_sent = signal.si_code <= SI_USER;
-    if (signal.si_signo == SIGCHLD && !was_sent) return;
-    if (signal.si_signo == SIGCONT && was_sent && signal.si_pid == waker_) return;
-    const bool has_arrived = witness_.also_received(signal) && getpgid(program_) == getpgrp();
-    if (has_arrived || (was_sent && signal.si_pid == program_)) return;
-    if (signal.si_code == SI_QUEUE) {
-      sigqueue(program_, signal.si_signo, signal.si_value);
-    } else {
-      kill(program_, signal.si_signo);
-    }
-  }
-
-  // The shell waits for this process, and gives its prompt back only when this one stops. Whoever stopped the program
-  // may continue or kill it by its own pid, which a stopped parent cannot notice, so a helper watches for that.
-  void stop_like_program(int signal) {
-    // Stopping would discard a waiting SIGCONT, which may be meant for this very stop.
-    while (const std::optional<siginfo_t> waiting = signals_->next_if_waiting()) pass_on(*waiting);
-    if (process_state(program_) != 'T') return;
-    const pid_t self = getpid();
-    waker_ = start_helper("job-waker", {}, [&] {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      while (getppid() == self) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(100));
-        if (const char state = process_state(program_); state != 'T' && state != 't') kill(self, SIGCONT);
-      }
-    });
-    if (waker_ > 0) take_default_action(signal);
-    end_helper(waker_);
-  }
-
-  pid_t program_;
-  const HeldSignals* signals_;
-  pid_t waker_ = -1;
-  GroupWitness witness_;
-};
 
 // Waits for a message on `channel` before it starts. If the exec fails, it sends the error number back.
 [[noreturn]] void become_program(const std::vector<std::string>& command,
@@ -166,6 +70,7 @@ ProgramEnd start_and_wait(const std::vector<std::string>& command, const std::ma
   theirs = {};
   // The witness comes after the child and before the exec, so that no signal reaches only one of the two.
   Supervisor supervisor(child, signals);
+  release_inherited_descriptors();
   send(ours.number(), "", 1, MSG_NOSIGNAL);
   const int status = supervisor.wait();
   ProgramEnd end{.pid = child, .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0};
@@ -177,10 +82,10 @@ ProgramEnd start_and_wait(const std::vector<std::string>& command, const std::ma
 
 }  // namespace
 
-ProgramEnd run_program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables) {
-  const std::unique_ptr<StderrTap> tap = StderrTap::open();
-  ProgramEnd end = start_and_wait(command, variables, *tap);
-  end.output = tap->finish();
+ProgramEnd run_program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
+                       StderrTap& tap) {
+  ProgramEnd end = start_and_wait(command, variables, tap);
+  end.output = tap.finish();
   return end;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analyzer/run/last_words.h"
+#include "analyzer/run/stderr_tap.h"
 
 namespace cudatrace {
 
@@ -20,8 +21,10 @@ struct ProgramEnd {
   KeptOutput output;
 };
 
-// Adds `variables` to the environment, passes signals on, keeps the end of stderr, and waits.
-ProgramEnd run_program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables);
+// Adds `variables` to the environment, passes signals on, keeps the end of stderr, and waits. The descriptors that
+// this process inherited go to the program: only stderr is still open afterwards.
+ProgramEnd run_program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
+                       StderrTap& tap);
 
 // Dies of the program's signal, or returns its exit status.
 int end_like(const ProgramEnd& end);

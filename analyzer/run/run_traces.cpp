@@ -8,8 +8,9 @@
 #include <cstddef>
 #include <optional>
 
-#include "analyzer/run/helper.h"
+#include "analyzer/run/processes.h"
 #include "analyzer/support/file.h"
+#include "analyzer/trace/trace.h"
 #include "analyzer/trace/walk.h"
 #include "analyzer/trace/writer.h"
 #include "shim/format/ending.h"
@@ -126,6 +127,20 @@ void append_block(const TraceHead& head, Bytes block) {
   [[maybe_unused]] const int restored = ftruncate(file.number(), size);
 }
 
+bool has_failed_device_assertion(const TraceHead& head) try {
+  if (!head.is_descendant) return false;
+  const Trace trace(head.path, std::string(File(head.path).bytes()));
+  return std::ranges::any_of(trace.calls, [](const Call& call) { return call.returned() == result::kAssert; });
+} catch (const InputError&) {
+  return false;
+}
+
+std::string own_assertions(const KeptOutput& output, const std::vector<TraceHead>& heads) {
+  const bool is_attributed =
+      !output.unattributed_assertion.empty() && std::ranges::any_of(heads, has_failed_device_assertion);
+  return is_attributed ? output.unattributed_assertion : output.assertions;
+}
+
 }  // namespace
 
 std::map<std::string, pid_t> traces_of_same_run(const std::string& trace, const std::string& folder) {
@@ -151,7 +166,8 @@ RunFiles RunTraces::finish(const ProgramEnd& end) const {
                                  .code = end.signal != 0 ? end.signal : end.status};
   if (const TraceHead* own = last_trace_of(end.pid, heads)) store_status(*own, ending);
   TraceWriter writer;
-  writer.record(ending).item(format::kProgramText, end.output.tail).item(format::kProgramText, end.output.assertions);
+  writer.record(ending).item(format::kProgramText, end.output.tail);
+  writer.item(format::kProgramText, own_assertions(end.output, heads));
   RunFiles files;
   for (const TraceHead& head : heads) {
     // Each trace gets the record, since a user may send any one of them. A live process would write over it.

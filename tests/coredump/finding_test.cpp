@@ -108,6 +108,18 @@ TEST_F(DumpedRun, TheDumpPicksTheLaunchByKernelShapeAndArguments) {
   }
 }
 
+TEST_F(DumpedRun, ADumpIsFoundInsideOrAboveItsPrivateFolderWhereverTheTraceHasMoved) {
+  dump_name = box.path("first/cudatrace-core-x/core_%p");
+  start();
+  launch_all();
+  fail_in_wait();
+  for (const char* folder : {"first/cudatrace-core-x", "first", "trace/cudatrace-core-x", "trace"}) {
+    dump_file = std::string(folder) + "/core_4673";
+    EXPECT_TRUE(report().findings.at(0).summary.ends_with("(at native.cu:156)")) << folder;
+    fs::remove(box.path(dump_file));
+  }
+}
+
 TEST_F(DumpedRun, AnAbortBeforeAnyCallFailsIsTheFaultAndNoUnfinishedCall) {
   start();
   launch_all();
@@ -273,15 +285,16 @@ TEST(RunCore, AsksForALightDumpBesideTheTracesAndNeverHidesTheFault) {
   const Sandbox box{{"CUDA_COREDUMP_GENERATION_FLAGS", "skip_abort"}, {"CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION", "0"}};
   const std::string variables = box.cudatrace({"run", "--core", "env"}).out;
   EXPECT_TRUE(contains(variables, "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1\n"));
-  EXPECT_TRUE(contains(variables, "CUDA_COREDUMP_FILE=" + box.path("trace") + "/core_%t_%h_%p.nvcudmp\n"));
+  EXPECT_TRUE(contains(variables, "CUDA_COREDUMP_FILE=" + box.path("trace") + "/cudatrace-core-"));
+  EXPECT_TRUE(contains(variables, "/core_%t_%h_%p.nvcudmp\n"));
   EXPECT_TRUE(contains(variables, "skip_global_memory"));
   EXPECT_FALSE(contains(variables, "skip_abort") || contains(variables, "ON_EXCEPTION=0"));
   EXPECT_FALSE(contains(box.cudatrace({"run", "env"}).out, "CUDA_ENABLE_COREDUMP_ON_EXCEPTION"));
 }
 
-TEST(RunCore, KeepsTheUsersOwnNameForTheDump) {
-  const Sandbox box{{"CUDA_COREDUMP_FILE", "mine"}};
-  EXPECT_TRUE(contains(box.cudatrace({"run", "--core", "env"}).out, "CUDA_COREDUMP_FILE=mine\n"));
+TEST(RunCore, LeavesADumpThatGoesToACommandAlone) {
+  const Sandbox box{{"CUDA_COREDUMP_FILE", "|gzip"}};
+  EXPECT_TRUE(contains(box.cudatrace({"run", "--core", "env"}).out, "CUDA_COREDUMP_FILE=|gzip\n"));
 }
 
 }  // namespace

@@ -7,8 +7,9 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "analyzer/run/helper.h"
 #include "analyzer/run/no_trace.h"
+#include "analyzer/run/processes.h"
+#include "analyzer/support/file.h"
 #include "shim/format/ending.h"
 #include "tests/shim/shim_test.h"
 
