@@ -7,8 +7,6 @@ list(FILTER sources EXCLUDE REGEX "/analyzer/cli/")
 add_library(analyzer STATIC ${sources})
 add_streaming_demangler(analyzer)
 target_link_libraries(analyzer PUBLIC analyzer_libraries sanitizers)
-# Causes register themselves and nothing refers to their files, so an ordinary link would leave them out.
-target_link_options(analyzer INTERFACE LINKER:--whole-archive $<TARGET_FILE:analyzer> LINKER:--no-whole-archive)
 
 # Apart from the verbs, so that tests can give it verbs of their own.
 add_library(command_line STATIC cli/command_line.cpp)

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "analyzer/inputs/inputs.h"
-#include "analyzer/model/now.h"
+#include "analyzer/model/process/now.h"
 #include "analyzer/symbols/symbolizer.h"
 
 namespace cudatrace {

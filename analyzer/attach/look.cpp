@@ -8,7 +8,7 @@
 #include "analyzer/attach/procfs.h"
 #include "analyzer/attach/python_stacks.h"
 #include "analyzer/attach/tracee.h"
-#include "analyzer/model/stacks.h"
+#include "analyzer/model/process/stacks.h"
 
 namespace cudatrace {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "analyzer/model/now.h"
+#include "analyzer/model/process/now.h"
 #include "analyzer/symbols/symbolizer.h"
 
 namespace cudatrace {

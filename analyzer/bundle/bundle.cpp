@@ -6,7 +6,7 @@
 #include "analyzer/bundle/zip.h"
 #include "analyzer/inputs/archives.h"
 #include "analyzer/judge/diagnose.h"
-#include "analyzer/model/stacks.h"
+#include "analyzer/model/process/stacks.h"
 #include "analyzer/render/phrases.h"
 #include "analyzer/render/render.h"
 #include "analyzer/support/saturating.h"

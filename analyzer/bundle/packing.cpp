@@ -7,10 +7,10 @@
 #include "analyzer/bundle/characters.h"
 #include "analyzer/bundle/zip.h"
 #include "analyzer/inputs/archives.h"
-#include "analyzer/model/liveness.h"
 #include "analyzer/render/phrases.h"
 #include "analyzer/support/terminal.h"
 #include "analyzer/support/text.h"
+#include "analyzer/trace/liveness.h"
 
 namespace cudatrace {
 namespace {

@@ -4,9 +4,9 @@
 #include <set>
 #include <tuple>
 
-#include "analyzer/model/progress.h"
+#include "analyzer/model/work/progress.h"
 #include "analyzer/support/text.h"
-#include "analyzer/trace/effect.h"
+#include "analyzer/trace/function.h"
 
 namespace cudatrace {
 namespace {

@@ -3,9 +3,9 @@
 #include "analyzer/bundle/redacted_image.h"
 #include "analyzer/bundle/thinning.h"
 #include "analyzer/bundle/withheld_arguments.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/liveness.h"
-#include "analyzer/model/recorded_image.h"
+#include "analyzer/model/code/recorded_image.h"
+#include "analyzer/model/process/ending.h"
+#include "analyzer/trace/liveness.h"
 #include "analyzer/trace/writer.h"
 #include "shim/format/ending.h"
 

@@ -1,6 +1,6 @@
 #include "analyzer/bundle/withheld_arguments.h"
 
-#include "analyzer/model/suspects.h"
+#include "analyzer/causes/fault/suspects.h"
 #include "analyzer/symbols/names.h"
 
 namespace cudatrace {

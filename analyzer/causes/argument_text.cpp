@@ -3,10 +3,10 @@
 #include <ranges>
 
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/launch.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/work/launch.h"
+#include "analyzer/model/work/work_graph.h"
 #include "analyzer/support/saturating.h"
-#include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 
 namespace cudatrace {
@@ -33,7 +33,7 @@ std::string describe_handle(const Attempt& attempt, const Argument& argument) {
     return fmt::format("{}, from {} in {}", handle_noun(argument), attempt.process().name_of(*maker),
                        place_label(attempt.process(), maker->stack));
   }
-  const bool is_foreign = object->context != attempt.failure().context() && attempt.failure().context() != 0;
+  const bool is_foreign = object->context != attempt.failure().context && attempt.failure().context != 0;
   const std::string_view state = !is_alive(*object, attempt.time()) ? "has ended"
                                  : is_foreign                       ? "is alive, but was made in another context"
                                                                     : "is alive";

@@ -1,8 +1,8 @@
 // The evidence that any call's arguments give, whether or not a rule knows the cause.
 #pragma once
 
-#include "analyzer/causes/rule.h"
-#include "analyzer/model/history.h"
+#include "analyzer/model/failures/history.h"
+#include "analyzer/report/finding.h"
 
 namespace cudatrace {
 

@@ -10,7 +10,7 @@ namespace cudatrace {
 
 // The causes of one folder, which are listed under one heading.
 struct Family {
-  int order;  // The rules of a lower family are asked first.
+  int order;  // The catalogue lists a lower family first.
   std::string_view title;
 };
 

@@ -209,7 +209,7 @@ std::span<const ErrorCode> cuda_error_codes() {
       {driver, 600, "CUDA_ERROR_NOT_READY", "cudaErrorNotReady", "device not ready",
        "The queued work has not finished yet. It is an answer to a query, not a failure."},
       {driver, 700, "CUDA_ERROR_ILLEGAL_ADDRESS", "cudaErrorIllegalAddress", "an illegal memory access was encountered",
-       "An earlier kernel touched memory that it may not. The call that returns this is a bystander, and every later"
+       "An earlier kernel made an illegal memory access. The call that returns this is a bystander, and every later"
        " one fails too."},
       {driver, 701, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "cudaErrorLaunchOutOfResources",
        "too many resources requested for launch",

@@ -3,10 +3,10 @@
 #include <array>
 
 #include "analyzer/causes/error_codes.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/machine.h"
+#include "analyzer/model/host/load_failures.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/process/ending.h"
+#include "analyzer/model/process/open_calls.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 #include "analyzer/symbols/roles.h"
@@ -25,13 +25,16 @@ std::string memory_noun(const Pointee& pointee) {
 const ErrorCode* error_code_of(Result result) { return find_error_code(result.api, result.code); }
 
 std::string call_label(const Failure& failure) {
+  if (const auto* load = failure.as<LoadFailure>()) return fmt::format("dlopen of {} -> failed", load->requested);
+  if (const auto* open = failure.as<OpenCall>()) return open->name + " -> did not return";
+  if (failure.as<RaisedChain>() != nullptr) return "";
   const std::string name = failure.name();
-  if (failure.source == Failure::Source::no_start) return fmt::format("{} -> CUDA could not start", name);
-  if (failure.source == Failure::Source::pool) return fmt::format("{} -> out of memory, without asking CUDA", name);
+  if (failure.is<FailedStart>()) return fmt::format("{} -> CUDA could not start", name);
+  if (failure.is<PoolRefusal>()) return fmt::format("{} -> out of memory, without asking CUDA", name);
   if (failure.result == result::kUnseen) return fmt::format("{} -> refused by the CUDA runtime", name);
   const std::string own = error_label(failure.result.api, failure.result.code);
-  if (failure.source == Failure::Source::core_dump) return fmt::format("a kernel, by its core dump -> {}", own);
-  if (failure.source == Failure::Source::wait) return fmt::format("the kernel of {} -> {}", name, own);
+  if (failure.is<DumpedFault>()) return fmt::format("a kernel, by its core dump -> {}", own);
+  if (failure.is<AwaitedFault>()) return fmt::format("the kernel of {} -> {}", name, own);
   const Call* driver = failure.driver;
   if (driver == nullptr || driver->name() == name) return fmt::format("{} -> {}", name, own);
   // What a static runtime made of the driver's result is not in the trace.
@@ -51,7 +54,7 @@ std::string_view cupti_package(const Process& process) {
 
 std::string moment_label(const Process& process, const Moment& moment) {
   const std::string name = process.name_of(moment);
-  const std::string_view own = function_at(process, moment);
+  const std::string_view own = process.trace().function(moment.function).name;
   return own.empty() || own == name ? name : fmt::format("{} ({})", name, own);
 }
 

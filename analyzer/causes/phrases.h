@@ -4,8 +4,8 @@
 #include <string>
 
 #include "analyzer/causes/error_codes.h"
-#include "analyzer/causes/rule.h"
-#include "analyzer/model/pointee.h"
+#include "analyzer/model/memory/pointee.h"
+#include "analyzer/report/finding.h"
 
 namespace cudatrace {
 

@@ -1,13 +1,12 @@
 #include "analyzer/causes/unknown.h"
 
 #include "analyzer/causes/argument_text.h"
+#include "analyzer/causes/catalogue.h"
 #include "analyzer/causes/error_codes.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/coverage.h"
-#include "analyzer/model/machine.h"
+#include "analyzer/model/process/coverage.h"
 #include "analyzer/support/text.h"
+#include "analyzer/trace/call_text.h"
 
 namespace cudatrace {
 
@@ -28,14 +27,14 @@ namespace {
 constexpr size_t kArgumentLineLimit = 600;
 
 void show_arguments(Diagnosis& found, const Failure& failure) {
-  if (failure.source == Failure::Source::log_line) {
+  if (failure.is<LoggedRefusal>()) {
     found.because("The program's static CUDA runtime refused this call by itself, so its arguments were not seen.");
-  } else if (failure.source == Failure::Source::site) {
+  } else if (failure.is<OverwrittenCall>()) {
     found.because("The record of this call was overwritten, so its arguments are lost.");
-  } else {
+  } else if (failure.call != &Call::none()) {
     auto& rows = found.because("The call, with its arguments:").rows;
     for (const Call* call : {failure.runtime, failure.driver}) {
-      if (call != nullptr) rows.push_back({shortened(line_of_call(*failure.process, *call), kArgumentLineLimit)});
+      if (call != nullptr) rows.push_back({shortened(call_line(failure.trace(), *call), kArgumentLineLimit)});
     }
     show_all_arguments(found, Attempt(failure));
   }
@@ -51,7 +50,7 @@ void show_device(Diagnosis& found, const Failure& failure) {
 
 void show_ruled_out(Diagnosis& found, const Failure& failure) {
   std::vector<std::vector<std::string>> rows;
-  for (std::string& check : all_answers<std::string>(failure)) rows.push_back({std::move(check)});
+  for (std::string& check : ruled_out(failure)) rows.push_back({std::move(check)});
   if (!rows.empty()) found.because("Checked and ruled out:").rows = std::move(rows);
 }
 
@@ -74,7 +73,7 @@ void suggest_reruns(Diagnosis& found, const Failure& failure) {
         fmt::format("cudatrace explain {}", failure.result);
   }
   found.fix(Audience::user, "send the trace to the program's maintainers").command =
-      fmt::format("cudatrace bundle {} -o cudatrace-report.zip", shell_quote(trace_file_of(*failure.process)));
+      fmt::format("cudatrace bundle {} -o cudatrace-report.zip", shell_quote(failure.process->trace().name));
 }
 
 }  // namespace

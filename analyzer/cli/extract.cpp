@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "analyzer/cli/verbs.h"
+#include "analyzer/extract/recorded_files.h"
 #include "analyzer/inputs/inputs.h"
-#include "analyzer/model/recorded_files.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
 

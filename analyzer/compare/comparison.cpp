@@ -5,8 +5,8 @@
 #include "analyzer/bundle/redactor.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/judge/diagnose.h"
-#include "analyzer/model/attributes.h"
-#include "analyzer/model/recorded_image.h"
+#include "analyzer/model/code/recorded_image.h"
+#include "analyzer/model/process/attributes.h"
 #include "analyzer/render/phrases.h"
 #include "analyzer/support/text.h"
 

@@ -1,8 +1,8 @@
 #include "analyzer/compare/first_difference.h"
 
-#include "analyzer/model/call_text.h"
-#include "analyzer/model/process.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
+#include "analyzer/trace/call_text.h"
 
 namespace cudatrace {
 namespace {
@@ -19,7 +19,7 @@ std::vector<ThreadCalls> calls_by_thread(const Trace& trace) {
   for (const Gap& gap : trace.gaps) first_gap = std::min(first_gap, gap.from);
   for (const Call& call : trace.calls) {
     // Whether the GPU had finished is a matter of timing.
-    if (call.parent != nullptr || call.outer != 0 || call.result == Call::kNotReady) continue;
+    if (call.parent != nullptr || call.outer != 0 || call.result == result::kNotReady) continue;
     const auto [entry, fresh] = numbers.try_emplace(call.thread, threads.size());
     ThreadCalls& thread = fresh ? threads.emplace_back() : threads[entry->second];
     if (call.start > first_gap) {

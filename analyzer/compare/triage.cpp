@@ -7,7 +7,7 @@
 
 #include "analyzer/compare/signature.h"
 #include "analyzer/judge/diagnose.h"
-#include "analyzer/model/runs.h"
+#include "analyzer/judge/runs.h"
 #include "analyzer/render/ending_section.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/terminal.h"

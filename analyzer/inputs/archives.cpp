@@ -4,6 +4,7 @@
 
 #include "analyzer/support/archive.h"
 #include "analyzer/support/text.h"
+#include "analyzer/trace/trace.h"
 
 namespace cudatrace {
 namespace {

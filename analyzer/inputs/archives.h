@@ -1,7 +1,7 @@
 // The traces in a bundle, or in an archive that a user made. Nothing is unpacked to disk.
 #pragma once
 
-#include "analyzer/inputs/inputs.h"
+#include "analyzer/inputs/trace_input.h"
 
 namespace cudatrace {
 

@@ -1,12 +1,16 @@
 #include "analyzer/judge/complete.h"
 
+#include <set>
+
 #include "analyzer/causes/error_codes.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/call_text.h"
-#include "analyzer/model/launch.h"
+#include "analyzer/model/host/load_failures.h"
+#include "analyzer/model/process/open_calls.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 #include "analyzer/symbols/roles.h"
+#include "analyzer/trace/call_text.h"
 
 namespace cudatrace {
 namespace {
@@ -52,15 +56,17 @@ void add_log_lines(Diagnosis& diagnosis, const Failure& failure) {
   diagnosis.because("The driver's own log says:").rows = std::move(rows);
 }
 
-void add_library(Diagnosis& diagnosis, const Failure& failure) {
+// A rule that has moved the blame has also said that the call which returned the error is innocent.
+void add_library(Diagnosis& diagnosis, const Failure& failure, bool is_at_fault) {
   if (failure.call->is_library()) return;
-  const std::string_view library = library_entry(failure.process->stacks().whole(failure.stack()));
+  const std::string_view library = library_entry(failure.process->stacks().whole(failure.stack));
   if (library.empty()) return;
+  const std::string_view what = is_at_fault ? "This failed" : "The error came back";
   if (const Call* outer = failure.library) {
-    diagnosis.because("This failed inside {}, so the program saw {} return {}.", library, outer->name(),
+    diagnosis.because("{} inside {}, so the program saw {} return {}.", what, library, outer->name(),
                       error_label(outer->info->api, outer->result));
   } else {
-    diagnosis.because("This failed inside {0}, so the program saw it as a status of {0}'s own.", library);
+    diagnosis.because("{0} inside {1}, so the program saw it as a status of {1}'s own.", what, library);
   }
   diagnosis.fact("library", library);
 }
@@ -69,8 +75,8 @@ void add_where_noticed(Diagnosis& diagnosis, const Incident& incident) {
   if (incident.noticed == nullptr) return;
   const Process& process = *incident.first->process;
   const Failure& noticed = *incident.noticed;
-  const auto between = process.calls_between(incident.first->call->finish() + 1, noticed.time());
-  const auto is_in_between = [&](const Call& call) { return call.thread == noticed.thread() && &call != noticed.call; };
+  const auto between = process.calls_between(incident.first->end + 1, noticed.time);
+  const auto is_in_between = [&](const Call& call) { return call.thread == noticed.thread && &call != noticed.call; };
   const bool blames_another = std::ranges::any_of(between, [&](const Call& call) {
     return is_in_between(call) && call.succeeded() && call.effect() == Effect::launch;
   });
@@ -78,16 +84,29 @@ void add_where_noticed(Diagnosis& diagnosis, const Incident& incident) {
     diagnosis
         .because("The program noticed only later, in {}, after other kernels were launched. Those are innocent.",
                  noticed.name())
-        .stack = process.stack(noticed.stack());
+        .stack = process.stack(noticed.stack);
   } else if (incident.first->effect() == Effect::launch || std::ranges::any_of(between, is_in_between)) {
     // Straight after any other call, a program reads the last error only to clear it.
     diagnosis.because("The program noticed it in {}.", noticed.name());
   }
 }
 
+void add_other_loads(Diagnosis& diagnosis, const Incident& incident) {
+  constexpr size_t kOtherLoadsListed = 8;
+  if (incident.other_loads.empty()) return;
+  std::set<std::string_view> named = {base_name(incident.first->as<LoadFailure>()->requested)};
+  std::vector<std::vector<std::string>> rows;
+  for (const LoadFailure* load : incident.other_loads) {
+    const std::string_view name = base_name(load->requested);
+    if (rows.size() < kOtherLoadsListed && named.insert(name).second)
+      rows.push_back({std::string(name), std::string(load->message)});
+  }
+  if (!rows.empty()) diagnosis.because("These did not load either:").rows = std::move(rows);
+}
+
 void add_calls_before(Diagnosis& diagnosis, const Failure& failure) {
   const Trace& trace = failure.process->trace();
-  const auto calls = failure.process->calls_between(0, failure.call->finish());
+  const auto calls = failure.process->calls_between(0, failure.end);
   for (const Call& call : calls.last(std::min(calls.size(), kCallsShownBefore))) {
     diagnosis.details.calls_before_failure.push_back(
         {.line = (call.parent != nullptr ? "  " : "") + call_line(trace, call),
@@ -109,12 +128,17 @@ void complete(Diagnosis& diagnosis, const Process& process) {
 void complete(Diagnosis& diagnosis, const Incident& incident) {
   const Failure& failure = *incident.first;
   if (diagnosis.call.empty()) diagnosis.call = call_label(failure);
-  if (diagnosis.stack.empty()) diagnosis.stack = failure.process->stack(failure.stack());
-  if (diagnosis.time == 0) diagnosis.time = failure.time();
+  if (diagnosis.stack.empty()) diagnosis.stack = failure.process->stack(failure.stack);
+  if (diagnosis.time == 0) diagnosis.time = failure.time;
+  if (const auto* open = failure.as<OpenCall>(); open != nullptr && diagnosis.subject.empty())
+    diagnosis.subject = open->name;
   if (failure.result.code > 0) diagnosis.fact("result", failure.result.code);
-  add_library(diagnosis, failure);
-  add_where_noticed(diagnosis, incident);
-  add_log_lines(diagnosis, failure);
+  if (failure.is_cudas()) {
+    add_library(diagnosis, failure, !result::is_kernel_fault(failure.result));
+    add_where_noticed(diagnosis, incident);
+    add_log_lines(diagnosis, failure);
+  }
+  add_other_loads(diagnosis, incident);
   add_calls_before(diagnosis, failure);
   complete(diagnosis, *failure.process);
 }

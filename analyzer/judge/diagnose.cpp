@@ -3,7 +3,7 @@
 #include <set>
 
 #include "analyzer/judge/job_report.h"
-#include "analyzer/model/load_job.h"
+#include "analyzer/judge/load_job.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {

@@ -1,7 +1,8 @@
 #include "analyzer/judge/echoes.h"
 
-#include "analyzer/model/results.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/calls.h"
 
 namespace cudatrace {
 namespace {
@@ -18,7 +19,7 @@ class IncidentGrouper {
  public:
   IncidentGrouper(const Process& process, const Aftermath& aftermath)
       : process_(&process), aftermath_(&aftermath), captures_(process.objects().of_kind(ObjectKind::capture)) {
-    incidents_.reserve(process.failures().size());
+    incidents_.reserve(cuda_failures(process).size());
   }
 
   void see(const Failure& failure) {
@@ -59,20 +60,20 @@ class IncidentGrouper {
   bool follows_fault(const Failure& failure) const {
     if (!fault_) return false;
     const Failure& fault = first_of(*fault_);
-    const bool nothing_ran_since = process_->last_launch() <= fault.call->finish();
+    const bool nothing_ran_since = process_->last_launch() <= fault.end;
     return failure.result == fault.result || nothing_ran_since;
   }
 
   bool follows_startup(const Failure& failure) const {
     const format::Status& status = process_->trace().status;
-    const bool started_since = startup_ && status.init_time > first_of(*startup_).time();
-    return startup_ && (!started_since || failure.time() < status.init_time);
+    const bool started_since = startup_ && status.init_time > first_of(*startup_).time;
+    return startup_ && (!started_since || failure.time < status.init_time);
   }
 
   // Only a runtime call leaves its error in the slot, but under a static runtime only its driver call may be known.
   IncidentIndex last_error_source(const Failure& failure) const {
-    if (const size_t* same = find_id(by_thread_and_result_, {failure.thread(), failure.result})) return *same;
-    const size_t* any = find_id(untranslated_by_thread_, failure.thread());
+    if (const size_t* same = find_id(by_thread_and_result_, {failure.thread, failure.result})) return *same;
+    const size_t* any = find_id(untranslated_by_thread_, failure.thread);
     return any != nullptr ? IncidentIndex(*any) : std::nullopt;
   }
 
@@ -87,15 +88,15 @@ class IncidentGrouper {
     if (!capture_ || !result::is_capture(failure.result)) return false;
     const Failure& breaker = first_of(*capture_);
     return (failure.result == result::kCaptureInvalidated || result::is_capture(breaker.result)) &&
-           capture_at(breaker.time()) == capture_at(failure.time());
+           capture_at(breaker.time) == capture_at(failure.time);
   }
 
   // Any failed call in a capturing stream invalidates the capture, but a call that capture forbids is the surer cause.
   bool may_break_capture(const Failure& failure) const {
     if (result::is_capture(failure.result)) return true;
-    const Object* capture = capture_at(failure.time());
-    if (capture == nullptr || !is_alive(*capture, failure.time())) return false;
-    const bool already_broken = capture_ && capture_at(first_of(*capture_).time()) == capture;
+    const Object* capture = capture_at(failure.time);
+    if (capture == nullptr || !is_alive(*capture, failure.time)) return false;
+    const bool already_broken = capture_ && capture_at(first_of(*capture_).time) == capture;
     return !already_broken && aftermath_->effect(failure) != Effect::probe &&
            failure.innermost().arg_of_type({"CUstream", "cudaStream_t"});
   }
@@ -111,13 +112,13 @@ class IncidentGrouper {
 
   void remember(const Failure& failure, size_t index) {
     const bool is_new = incidents_[index].first == &failure;
-    const bool is_cuda = failure.call->is_driver() || failure.call->is_runtime();
+    const bool is_cuda = failure.result.is_cuda() && !failure.is<PoolRefusal>();
     if (is_new && is_cuda && result::is_sticky(failure.result)) fault_ = index;
     if (failure.absorbed || is_last_error(failure) || !is_cuda) return;
     if (is_new && is_startup_failure(failure, failure.call->effect())) startup_ = index;
     if (is_new && may_break_capture(failure)) capture_ = index;
-    by_thread_and_result_[{failure.thread(), failure.result}] = index;
-    if (failure.runtime == nullptr) untranslated_by_thread_[failure.thread()] = index;
+    by_thread_and_result_[{failure.thread, failure.result}] = index;
+    if (failure.runtime == nullptr) untranslated_by_thread_[failure.thread] = index;
     for (const Column& column : failure.call->info->columns) {
       if (column.is_output && needs_a_value(column)) failed_makers_[column.type] = index;
     }
@@ -141,18 +142,24 @@ bool is_startup_failure(const Failure& failure, Effect kind) {
   using namespace result;
   const Trace& trace = failure.process->trace();
   const bool inherited = inherited_cuda(*failure.process);
-  if (failure.has_result(kNotInitialized) && failure.innermost().name() != "cuInit") return inherited;
-  if (trace.status.init_time != 0 && trace.status.init_time <= failure.call->finish() && !inherited) return false;
-  return kind == Effect::init || failure.source == Failure::Source::no_start ||
-         failure.innermost().name() == "cuInit" || is_mps(failure.result) ||
+  if (failure.has_result(kNotInitialized) && !starts_driver(failure.innermost())) return inherited;
+  if (trace.status.init_time != 0 && trace.status.init_time <= failure.end && !inherited) return false;
+  return kind == Effect::init || failure.is<FailedStart>() || starts_driver(failure.innermost()) ||
+         is_mps(failure.result) ||
          failure.has_result(
              {kStubLibrary, kInsufficientDriver, kNoDevice, kSystemNotReady, kDriverMismatch, kCompatNotSupported});
 }
 
 std::vector<Incident> group_incidents(const Process& process, const Aftermath& aftermath) {
   IncidentGrouper grouper(process, aftermath);
-  for (const Failure& failure : process.failures()) grouper.see(failure);
-  return grouper.finish();
+  for (const Failure& failure : cuda_failures(process)) grouper.see(failure);
+  std::vector<Incident> incidents = grouper.finish();
+  for (const Failure& failure : other_failures(process)) {
+    const auto later =
+        std::ranges::upper_bound(incidents, failure.time, {}, [](const Incident& it) { return it.first->time; });
+    incidents.insert(later, {&failure, &failure});
+  }
+  return incidents;
 }
 
 }  // namespace cudatrace

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "analyzer/model/aftermath.h"
+#include "analyzer/judge/aftermath.h"
 
 namespace cudatrace {
 
@@ -12,6 +12,7 @@ struct Incident {
   const Failure* first = nullptr;
   const Failure* last = nullptr;
   const Failure* noticed = nullptr;  // the last cudaGetLastError that returned it
+  std::vector<const LoadFailure*> other_loads;
   uint64_t echoes = 0;
   bool spread = false;  // a call that needed its result failed too
 };

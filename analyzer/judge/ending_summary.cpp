@@ -1,10 +1,9 @@
 #include "analyzer/judge/ending_summary.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "analyzer/causes/phrases.h"
-#include "analyzer/judge/mentions.h"
+#include "analyzer/model/host/load_failures.h"
 
 namespace cudatrace {
 namespace {
@@ -61,6 +60,8 @@ std::optional<EndingSummary> summarize_ending(const Process& process) {
 }
 
 void show_link(Diagnosis& diagnosis, const Link& link, const Incident& incident, const Aftermath& after) {
+  const auto* load = incident.first->as<LoadFailure>();
+  if (load != nullptr && link.line == load->message) return;
   if (link.raised != nullptr) {
     diagnosis.because("{} ended with:", whose(*link.raised)).rows = {{exception_line(*link.raised, link.line)}};
   } else if (!link.line.empty()) {
@@ -73,7 +74,7 @@ void show_link(Diagnosis& diagnosis, const Link& link, const Incident& incident,
   } else if (link.confidence != Confidence::proven && link.raised != nullptr) {
     diagnosis.because("That exception fits this failure, but the trace does not prove that it is about it.");
   } else if (link.confidence != Confidence::proven && diagnosis.confidence == Confidence::likely) {
-    const Time waited = after.ending().time - std::min(after.ending().time, incident.last->call->finish());
+    const Time waited = after.ending().time - std::min(after.ending().time, incident.last->end);
     const std::string when =
         after.ended_soon_after(*incident.last) ? "" : fmt::format(", {} s later", waited / kSecond);
     diagnosis.because(

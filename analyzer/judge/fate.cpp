@@ -2,7 +2,11 @@
 
 #include <unordered_map>
 
-#include "analyzer/model/second_tries.h"
+#include "analyzer/judge/second_tries.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/host/load_failures.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/open_calls.h"
 
 namespace cudatrace {
 namespace {
@@ -37,9 +41,19 @@ Stake stake_of_effect(Effect effect) {
 bool was_wholly_pinned(const Failure& failure) {
   if (!failure.has_result(result::kHostMemoryAlreadyRegistered)) return false;
   const uint64_t begin = failure.innermost()[Role::handle];
-  const Object* pinned = failure.process->objects().memory_at(begin, failure.time());
+  const Object* pinned = failure.process->objects().memory_at(begin, failure.time);
   return pinned != nullptr && pinned->kind == ObjectKind::registered_memory &&
          failure.innermost()[Role::width] <= pinned->size - (begin - pinned->handle);
+}
+
+// Build tools try a compiler out, flag by flag, before they use it.
+bool later_compilation_succeeded(const Process& process) {
+  const Peer& failed = process.peer();
+  return !failed.ancestors.empty() && process.job().ancestors_of(failed).empty() &&
+         std::ranges::any_of(process.job().peers, [&](const Peer& other) {
+           return other.is_compiler() && other.exited_cleanly() && other.ancestors == failed.ancestors &&
+                  other.shares_clock_with(failed) && other.record.time > failed.last_time;
+         });
 }
 
 class FateFinder {
@@ -50,18 +64,55 @@ class FateFinder {
   // It must be given the incidents from the last to the first.
   Fate fate_of(const Incident& incident) {
     const Failure& failure = *incident.first;
+    if (!failure.is_cudas()) {
+      // Going on without a driver is what a program does on any machine without a GPU.
+      const auto* load = failure.as<LoadFailure>();
+      const bool lacks_driver =
+          load != nullptr && load->kind == LoadFailure::Kind::missing && library_stem(load->library) == "libcuda";
+      const Standing standing{lacks_driver ? Stake::gpu : Stake::other, outcome_without_error(failure)};
+      const Link link = link_of(incident, standing, *after_);
+      return {standing.stake, link.kind == Link::Kind::possible ? Outcome::suspected : standing.outcome, link};
+    }
     Standing standing{.stake = stake_of(incident), .was_last_act = was_last_act(incident)};
     standing.outcome = outcome_of(incident, standing);
     Fate fate{standing.stake, standing.outcome, link_of(incident, standing, *after_)};
     fate.left_behind = came_through_slot(incident, fate.link) && was_harmless(failure, standing);
-    if (is_an_attempt(failure, standing)) last_attempt_.try_emplace(failure.thread(), failure.time());
+    if (is_an_attempt(failure, standing)) last_attempt_.try_emplace(failure.thread, failure.time);
     return fate;
   }
 
  private:
+  Outcome outcome_without_error(const Failure& failure) const {
+    if (const auto* load = failure.as<LoadFailure>()) return outcome_of_load(*load);
+    if (const auto* open = failure.as<OpenCall>()) return outcome_of_open_call(*open);
+    if (const auto* chain = failure.as<RaisedChain>())
+      return after_->stopped_anything(chain->front()) ? Outcome::stopped : Outcome::routine;
+    if (failure.is<FailedCompiler>())
+      return later_compilation_succeeded(*process_) ? Outcome::harmless : Outcome::work_lost;
+    if (after_->is_inside_library(failure)) return Outcome::routine;
+    if (!after_->ending().went_badly()) return Outcome::harmless;
+    return after_->ended_soon_after(failure) ? Outcome::suspected : Outcome::routine;
+  }
+
+  Outcome outcome_of_load(const LoadFailure& load) const {
+    if (load.is_optional || load.is_by_nvidia) return Outcome::routine;
+    if (process_->last_launch() > load.time) return load.is_plugin() ? Outcome::harmless : Outcome::routine;
+    // A failure to start CUDA has its own finding, and would have kept the GPU idle in any case.
+    const bool cuda_refused = cuda_never_started(*process_) && !cuda_failures(*process_).empty();
+    return cuda_refused || (process_->last_launch() != 0 && !load.is_plugin()) ? Outcome::harmless
+                                                                               : Outcome::carried_on;
+  }
+
+  Outcome outcome_of_open_call(const OpenCall& call) const {
+    if (!call.is_fatal) return call.age >= kLongWait ? Outcome::stalled : Outcome::harmless;
+    if (!own_ending(process_->job(), process_->peer()).is(Ending::State::unseen)) return Outcome::suspected;
+    if (call.start == 0 && call.has_worked) return Outcome::harmless;
+    return call.is_slow_or_frequent() ? Outcome::stalled : Outcome::suspected;
+  }
+
   bool was_last_act(const Incident& incident) const {
-    const Time* attempt = find_id(last_attempt_, incident.last->thread());
-    return !after_->work_followed(*incident.last) && (attempt == nullptr || *attempt < incident.last->time());
+    const Time* attempt = find_id(last_attempt_, incident.last->thread);
+    return !after_->work_followed(*incident.last) && (attempt == nullptr || *attempt < incident.last->time);
   }
 
   bool is_an_attempt(const Failure& failure, const Standing& standing) const {

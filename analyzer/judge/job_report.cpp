@@ -56,7 +56,7 @@ void JobReport::add(const Process& process) {
   Judgement judgement = judge(process);
   if (judgement.findings.empty() && is_tool_that_worked(process)) return;
   add_details(process, judgement);
-  for (Diagnosis& diagnosis : judgement.findings) {
+  for (Judged& diagnosis : judgement.findings) {
     if (parent_got_past(process)) {
       add_handled({diagnosis.summary, "the program that ran the compiler carried on"});
     } else {
@@ -71,7 +71,7 @@ void JobReport::add(const Process& process) {
                     counted(judgement.unexamined, "more distinct failure was", "more distinct failures were")));
   }
   add_ending(process);
-  for (const JobInquiry& inquiry : inquiries_) inquiry.see(process, report_.processes.size());
+  for (const JobRule& rule : rules_) rule.see(process, report_.processes.size());
   any_kernel_ran_ = any_kernel_ran_ || process.last_launch() != 0;
   any_records_lost_ = any_records_lost_ || lost_records(process);
   any_cuda_started_ = any_cuda_started_ || process.trace().status.init_time != 0;
@@ -92,7 +92,7 @@ void JobReport::add_omitted_ranks(const std::vector<int>& ranks) {
 // The details describe one process: the first to fail, or else the first.
 void JobReport::add_details(const Process& process, const Judgement& judgement) {
   uint64_t rank = ~uint64_t{0};
-  for (const Diagnosis& diagnosis : judgement.findings) {
+  for (const Judged& diagnosis : judgement.findings) {
     if (diagnosis.severity == Severity::error) rank = std::min(rank, diagnosis.wall_time_ns);
   }
   if (!peers_.empty() && rank >= details_rank_) return;
@@ -114,13 +114,13 @@ void JobReport::add_ending(const Process& process) {
   ending_explains_itself_ = explains_itself(own_ending(process.job(), process.peer()));
 }
 
-void JobReport::add_finding(Diagnosis diagnosis, size_t process) {
+void JobReport::add_finding(Judged diagnosis, size_t process) {
   const std::pair failed(diagnosis.wall_time_ns, process);
   const auto [entry, fresh] = merged_index_.try_emplace({diagnosis.cause, diagnosis.subject}, merged_.size());
   if (fresh) return merged_.push_back({std::move(diagnosis), {failed}});
   Merged& merged = merged_[entry->second];
-  Diagnosis& kept = merged.diagnosis;
-  const auto order = [](const Diagnosis& it) {
+  Judged& kept = merged.diagnosis;
+  const auto order = [](const Judged& it) {
     return std::tuple(it.severity, yields_to_other_errors(it.outcome), it.wall_time_ns);
   };
   if (order(diagnosis) < order(kept)) {
@@ -140,7 +140,7 @@ void JobReport::add_handled(HandledFailure handled) {
   report_.handled[entry->second].count += handled.count;
 }
 
-void JobReport::drop_consequences(const JobDiagnosis& cause) {
+void JobReport::drop_consequences(const Judged& cause) {
   std::erase_if(merged_, [&](const Merged& merged) {
     const auto is_explained = [&](const auto& failed) { return cause.explains(merged.diagnosis, failed.second); };
     return std::ranges::all_of(merged.failed, is_explained);
@@ -152,9 +152,9 @@ void JobReport::drop_consequences(const JobDiagnosis& cause) {
 }
 
 void JobReport::apply_job_rules() {
-  for (const JobInquiry& inquiry : inquiries_) {
-    for (JobDiagnosis& diagnosis : inquiry.conclude()) {
-      drop_consequences(diagnosis);
+  for (const JobRule& rule : rules_) {
+    for (Judged& diagnosis : rule.conclude()) {
+      if (diagnosis.explains) drop_consequences(diagnosis);
       const Peer& culprit = *peers_.at(diagnosis.processes.at(0));
       diagnosis.wall_time_ns = culprit.wall_time(diagnosis.time != 0 ? diagnosis.time : culprit.last_time);
       apply_policy(diagnosis);
@@ -182,7 +182,7 @@ void JobReport::explain_ending() {
   if (!report_.ending) return;
   report_.ending->may_lack_failures = any_records_lost_;
   report_.ending->is_explained = std::ranges::any_of(merged_, [&](const Merged& merged) {
-    const Diagnosis& found = merged.diagnosis;
+    const Judged& found = merged.diagnosis;
     return found.severity == Severity::error && (found.outcome == Outcome::stopped || !ending_explains_itself_);
   });
 }

@@ -18,14 +18,14 @@ class JobReport {
 
  private:
   struct Merged {
-    Diagnosis diagnosis;                              // as the first process to fail had it
+    Judged diagnosis;                                 // as the first process to fail had it
     std::vector<std::pair<uint64_t, size_t>> failed;  // wall time, process
   };
 
-  void add_finding(Diagnosis diagnosis, size_t process);
+  void add_finding(Judged diagnosis, size_t process);
   void add_handled(HandledFailure handled);
   void add_details(const Process& process, const Judgement& judgement);
-  void drop_consequences(const JobDiagnosis& cause);
+  void drop_consequences(const Judged& cause);
   void apply_job_rules();
   void add_ending(const Process& process);
   void demote_bystanders();
@@ -35,7 +35,7 @@ class JobReport {
   void note_idle_gpu();
 
   Report report_;
-  std::vector<JobInquiry> inquiries_ = JobRule::begin_inquiries();
+  std::vector<JobRule> rules_ = job_rules();
   std::vector<const Peer*> peers_;  // of Report::processes
   std::vector<Merged> merged_;
   std::map<std::pair<Cause, std::string>, size_t> merged_index_;

@@ -14,6 +14,8 @@
 #include "analyzer/judge/complete.h"
 #include "analyzer/judge/ending_summary.h"
 #include "analyzer/judge/fate.h"
+#include "analyzer/model/host/load_failures.h"
+#include "analyzer/model/process/open_calls.h"
 
 namespace cudatrace {
 namespace {
@@ -30,11 +32,13 @@ struct Site {
   uint64_t count = 0;
   bool is_blamed = false;  // for the ending
   bool folded = false;     // into another site's diagnosis
-  std::unique_ptr<Diagnosis> diagnosis;
+  std::unique_ptr<Judged> diagnosis;
 
   const Failure& failure() const { return *incident.first; }
   Outcome outcome() const { return is_blamed && fate.outcome != Outcome::poisoned ? Outcome::stopped : fate.outcome; }
   std::optional<Severity> severity() const { return severity_of(fate.stake, outcome()); }
+  bool is_suspected() const { return fate.outcome == Outcome::suspected; }
+  bool is_linked() const { return is_blamed || (is_suspected() && fate.link); }
   bool is_finding() const { return diagnosis && !folded; }
 };
 
@@ -50,8 +54,9 @@ class Judge {
   Judgement run() {
     gather_sites();
     blame_firm_links();
+    fold_loads();
     diagnose_findings();
-    apply_process_rules();
+    weigh_observations();
     if (!has_error()) blame_last_weak_link();
     if (!has_error() && process_->last_launch() == 0) explain_no_kernel();
     settle_claims();
@@ -67,13 +72,13 @@ class Judge {
   void gather_sites() {
     const std::vector<Incident> incidents = group_incidents(*process_, aftermath_);
     const std::vector<Fate> fates = fates_of(*process_, aftermath_, incidents);
-    std::map<std::tuple<Id, Id, Id, int, Stake, Outcome, Link::Kind>, size_t> index;
+    std::map<std::tuple<Id, Id, Id, int, Stake, Outcome, Link::Kind, const Failure*>, size_t> index;
     for (size_t i = 0; i < incidents.size(); ++i) {
       const Failure& failure = *incidents[i].first;
       const Fate& fate = fates[i];
       const auto [entry, fresh] =
-          index.try_emplace({failure.call->function, failure.stack(), failure.innermost().kernel, failure.result.code,
-                             fate.stake, fate.outcome, fate.link.kind},
+          index.try_emplace({failure.call->function, failure.stack, failure.innermost().kernel, failure.result.code,
+                             fate.stake, fate.outcome, fate.link.kind, failure.is_cudas() ? nullptr : &failure},
                             sites_.size());
       if (fresh) sites_.push_back({incidents[i], fate});
       Site& site = sites_[entry->second];
@@ -100,23 +105,55 @@ class Judge {
     }
   }
 
-  static void diagnose(Site& site, std::optional<Diagnosis> found) {
-    if (site.is_blamed && site.fate.left_behind) found = error_left_behind(site.failure(), found);
-    site.diagnosis = std::make_unique<Diagnosis>(found ? std::move(*found) : unknown_cause(site.failure()));
-    Diagnosis& diagnosis = *site.diagnosis;
-    diagnosis.outcome = site.outcome();
-    diagnosis.severity = site.severity().value_or(Severity::note);
-    diagnosis.reason = reason_for(site.fate.stake, site.outcome());
+  // One broken install fails many loads, so only the one that mattered most is diagnosed.
+  void fold_loads() {
+    std::vector<Site*> loads;
+    for (Site& site : sites_) {
+      if (site.failure().as<LoadFailure>() != nullptr && site.severity()) loads.push_back(&site);
+    }
+    if (loads.empty()) return;
+    Site* worst = *std::ranges::max_element(loads, {}, [](const Site* site) {
+      const LoadFailure& load = *site->failure().as<LoadFailure>();
+      return std::tuple(site->outcome(), !site->fate.link.line.empty(), load.kind != LoadFailure::Kind::missing,
+                        load.is_plugin());
+    });
+    for (Site* site : loads) {
+      site->folded = site != worst;
+      if (site->folded) worst->incident.other_loads.push_back(site->failure().as<LoadFailure>());
+    }
+  }
+
+  // What a rule found may be able to do more harm than the failure alone shows.
+  Outcome outcome_with(Harm harm, Outcome outcome, const OpenCall* open = nullptr) const {
+    // In a job a kernel may be waiting for another process, whose own error then comes first.
+    const bool may_go_on = process_->peer().running || process_->job().peers.size() > 1;
+    if (harm == Harm::hang) return may_go_on ? Outcome::stalled : Outcome::stopped;
+    if (harm == Harm::wrong_behaviour) return Outcome::carried_on;
+    if (harm == Harm::crash) outcome = open != nullptr && !open->is_fatal ? Outcome::work_lost : Outcome::suspected;
+    const bool is_unexplained = aftermath_.ending().went_badly() && !explains_itself(aftermath_.ending());
+    return outcome == Outcome::suspected && !is_unexplained ? Outcome::harmless : outcome;
+  }
+
+  void diagnose(Site& site, std::optional<Diagnosis> found) const {
+    const Failure& failure = site.failure();
+    if (site.is_blamed && site.fate.left_behind) found = error_left_behind(failure, found);
+    // An exception, for one, is not CUDA's business unless a rule says so.
+    if (!found && !failure.is_cudas()) return;
+    site.diagnosis = std::make_unique<Judged>(found ? std::move(*found) : unknown_cause(failure));
+    Judged& diagnosis = *site.diagnosis;
+    diagnosis.outcome = outcome_with(diagnosis.harm, site.outcome(), failure.as<OpenCall>());
+    apply_policy(diagnosis, site.fate.stake);
     // A failure that is an error however the program ended owes nothing to its link.
-    const bool stands_alone = severity_of(site.fate.stake, site.fate.outcome) == Severity::error;
+    const bool stands_alone =
+        severity_of(site.fate.stake, site.fate.outcome) == Severity::error && !site.is_suspected();
     if (stands_alone) site.fate.link.confidence = Confidence::proven;
-    if (site.is_blamed) diagnosis.confidence = std::max(diagnosis.confidence, site.fate.link.confidence);
+    if (site.is_linked()) diagnosis.confidence = std::max(diagnosis.confidence, site.fate.link.confidence);
   }
 
   void diagnose_findings() {
     std::vector<Site*> findings;
     for (Site& site : sites_) {
-      if (site.severity()) findings.push_back(&site);
+      if (site.severity() && !site.folded) findings.push_back(&site);
     }
     for (size_t i = 0; i < findings.size(); ++i) {
       Site& site = *findings[i];
@@ -129,28 +166,25 @@ class Judge {
     }
   }
 
-  void apply_process_rules() {
-    const Ending& ending = aftermath_.ending();
-    unprompted_ = all_answers<Diagnosis>(*process_);
-    for (Diagnosis& diagnosis : unprompted_) {
-      if (diagnosis.outcome == Outcome::suspected && (!ending.went_badly() || explains_itself(ending))) {
-        diagnosis.outcome = Outcome::harmless;
-      }
+  void weigh_observations() {
+    for (Diagnosis& found : observe(*process_)) {
+      Judged& diagnosis = observations_.emplace_back(std::move(found));
+      diagnosis.outcome = outcome_with(diagnosis.harm, Outcome::harmless);
       apply_policy(diagnosis);
     }
   }
 
   bool has_error() const {
-    const auto is_error = [](const Diagnosis& diagnosis) {
+    const auto is_error = [](const Judged& diagnosis) {
       return diagnosis.severity == Severity::error && !yields_to_other_errors(diagnosis.outcome);
     };
-    return std::ranges::any_of(unprompted_, is_error) ||
+    return std::ranges::any_of(observations_, is_error) ||
            std::ranges::any_of(sites_, [&](const Site& site) { return site.diagnosis && is_error(*site.diagnosis); });
   }
 
   void blame_last_weak_link() {
     for (Site& site : sites_ | std::views::reverse) {
-      if (!site.fate.link || site.folded) continue;
+      if (!site.fate.link || site.folded || !site.failure().is_cudas()) continue;
       site.is_blamed = true;
       return diagnose(site, apply_rules(site.failure()));
     }
@@ -161,7 +195,8 @@ class Judge {
     size_t tried = 0;
     for (Site& site : sites_) {
       const bool went_without = site.outcome() == Outcome::carried_on || site.outcome() == Outcome::last_try;
-      const bool was_needed = site.fate.stake != Stake::clean_up && site.fate.stake != Stake::other;
+      const bool was_needed =
+          site.failure().is_cudas() && site.fate.stake != Stake::clean_up && site.fate.stake != Stake::other;
       if (!went_without || !was_needed || site.folded || ++tried > kMaxLastResorts) continue;
       if (!site.diagnosis) {
         if (std::optional<Diagnosis> found = apply_rules(site.failure())) diagnose(site, std::move(found));
@@ -172,7 +207,7 @@ class Judge {
     }
   }
 
-  static void fold(Site& site, Diagnosis& into) {
+  static void fold(Site& site, Judged& into) {
     site.folded = true;
     into.echoes += site.count + site.incident.echoes;
     if (!site.diagnosis) return;
@@ -182,7 +217,7 @@ class Judge {
     }
   }
 
-  void settle_claims(Diagnosis& claimant, const Site* own) {
+  void settle_claims(Judged& claimant, const Site* own) {
     for (const Failure* claimed : claimant.claims) {
       const size_t* index = find_id(site_of_, claimed);
       if (index != nullptr && &sites_[*index] != own && !sites_[*index].folded) fold(sites_[*index], claimant);
@@ -194,7 +229,7 @@ class Judge {
     for (Site& site : sites_ | std::views::reverse) {
       if (site.is_finding()) settle_claims(*site.diagnosis, &site);
     }
-    for (Diagnosis& diagnosis : unprompted_) {
+    for (Judged& diagnosis : observations_) {
       settle_claims(diagnosis, nullptr);
       complete(diagnosis, *process_);
       judgement_.findings.push_back(std::move(diagnosis));
@@ -209,16 +244,16 @@ class Judge {
     Site* lost_work = nullptr;
     for (Site& site : sites_) {
       if (!site.is_finding()) continue;
-      const Diagnosis& diagnosis = *site.diagnosis;
+      const Judged& diagnosis = *site.diagnosis;
       if (last_work != nullptr && (diagnosis.cause == kUnknownCause || site.fate.stake == Stake::clean_up)) {
         fold(site, *last_work->diagnosis);
       } else if (lost_work != nullptr && is_absurd_number(diagnosis.cause) &&
                  aftermath_.read_back_between(lost_work->failure(), site.failure())) {
         lost_work->diagnosis
             ->because("The program read results back from the GPU all the same, and then {}", diagnosis.summary)
-            .stack = process_->stack(site.failure().stack());
+            .stack = process_->stack(site.failure().stack);
         fold(site, *lost_work->diagnosis);
-      } else if (diagnosis.severity == Severity::error) {
+      } else if (diagnosis.severity == Severity::error && site.failure().is_cudas()) {
         if (last_work == nullptr && !aftermath_.work_followed(site.failure())) last_work = &site;
         if (lost_work == nullptr && site.fate.outcome == Outcome::work_lost) lost_work = &site;
       }
@@ -226,11 +261,11 @@ class Judge {
   }
 
   void publish(Site& site) {
-    Diagnosis& diagnosis = *site.diagnosis;
+    Judged& diagnosis = *site.diagnosis;
     diagnosis.occurrences = site.count;
     diagnosis.echoes += site.incident.echoes;
     complete(diagnosis, site.incident);
-    if (site.is_blamed) show_link(diagnosis, site.fate.link, site.incident, aftermath_);
+    if (site.is_linked()) show_link(diagnosis, site.fate.link, site.incident, aftermath_);
     if (site.outcome() == Outcome::poisoned && process_->peer().running) {
       diagnosis.fix(
           Audience::anyone,
@@ -243,13 +278,13 @@ class Judge {
     auto& rows = judgement_.handled;
     std::map<std::tuple<Id, Id, int, std::string_view>, size_t> index;
     for (const Site& site : sites_) {
-      if (site.diagnosis || site.folded) continue;
+      if (site.diagnosis || site.folded || !site.failure().is_cudas()) continue;
       const Failure& failure = site.failure();
       const std::string_view reason = reason_for(site.fate.stake, site.outcome());
-      const std::tuple key(failure.call->function, failure.stack(), failure.result.code, reason);
+      const std::tuple key(failure.call->function, failure.stack, failure.result.code, reason);
       if (!index.contains(key) && rows.size() < kMaxHandledRows) {
         index[key] = rows.size();
-        rows.push_back({call_label(failure), std::string(reason), 0, process_->stack(failure.stack())});
+        rows.push_back({call_label(failure), std::string(reason), 0, process_->stack(failure.stack)});
       } else if (!index.contains(key) && rows.size() == kMaxHandledRows) {
         rows.push_back({"other calls", "too many to list", 0});
       }
@@ -261,15 +296,15 @@ class Judge {
   Aftermath aftermath_;
   std::vector<Site> sites_;  // by the time of their first failure
   std::unordered_map<const Failure*, size_t> site_of_;
-  std::vector<Diagnosis> unprompted_;  // from the process rules
+  std::vector<Judged> observations_;
   Judgement judgement_;
 };
 
 }  // namespace
 
-void apply_policy(Diagnosis& diagnosis) {
-  diagnosis.severity = severity_of(Stake::other, diagnosis.outcome).value_or(Severity::note);
-  diagnosis.reason = reason_for(Stake::other, diagnosis.outcome);
+void apply_policy(Judged& judged, Stake stake) {
+  judged.severity = severity_of(stake, judged.outcome).value_or(Severity::note);
+  judged.reason = reason_for(stake, judged.outcome);
 }
 
 Judgement judge(const Process& process) { return Judge(process).run(); }

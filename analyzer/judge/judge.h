@@ -3,18 +3,19 @@
 
 #include <vector>
 
-#include "analyzer/causes/rule.h"
+#include "analyzer/causes/job_rule.h"
+#include "analyzer/judge/policy.h"
 
 namespace cudatrace {
 
 struct Judgement {
-  std::vector<Diagnosis> findings;  // complete, and no longer tied to the process: they hold no claims
+  std::vector<Judged> findings;  // complete, and no longer tied to the process: they hold no claims
   std::vector<HandledFailure> handled;
   uint64_t unexamined = 0;  // distinct failures past the limit on how many are diagnosed
 };
 
-// Sets the severity of a diagnosis that has no failing call, from the outcome that its rule states.
-void apply_policy(Diagnosis& diagnosis);
+// Sets the severity from the outcome.
+void apply_policy(Judged& judged, Stake stake = Stake::other);
 
 Judgement judge(const Process& process);
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analyzer/judge/mentions.h"
+#include "analyzer/model/host/load_failures.h"
 
 namespace cudatrace {
 namespace {
@@ -26,7 +27,7 @@ std::vector<std::pair<std::string_view, uint32_t>> python_lines(const Process& p
 // answer does, or go on into a helper that raises.
 bool raised_at_the_call(const Raised& raised, const Failure& failure) {
   const auto traceback = python_lines(*failure.process, raised.stack);
-  const auto call = python_lines(*failure.process, failure.stack());
+  const auto call = python_lines(*failure.process, failure.stack);
   if (traceback.empty()) return false;
   const auto start = std::ranges::find(call, traceback.front());
   const auto [in_call, in_traceback] = std::mismatch(start, call.end(), traceback.begin(), traceback.end());
@@ -51,13 +52,15 @@ class LinkSearch {
       : incident_(&incident), failure_(incident.first), standing_(standing), after_(&after), ending_(after.ending()) {}
 
   Link strongest() const {
+    if (const auto* load = failure_->as<LoadFailure>()) return of_load(*load);
+    if (!failure_->is_cudas()) return {};
     if (standing_.outcome == Outcome::absorbed) return {};
     if (standing_.outcome == Outcome::in_exit) return by_exit_handler();
     if (const Link link = by_exceptions()) return link;
     if (!ending_.went_badly() || explains_itself(ending_)) return {};
     // An exception that is about the GPU and not about this failure leaves room only for a guess.
     if (ending_.exception() != nullptr && !is_vague(ending_.exception()->front())) return by_unread_slot();
-    if (const Link link = by_last_words()) return link;
+    if (const Link link = is_fresh() ? by_last_words() : Link{}) return link;
     if (const Link link = by_what_followed()) return link;
     return by_unread_slot();
   }
@@ -79,9 +82,8 @@ class LinkSearch {
     // A thread, a worker's task or a notebook's cell can end on a failure while the process goes on.
     const Peer& own = failure_->process->peer();
     for (const RaisedChain& chain : own.endings.raised) {
-      if (&chain == ending_.raised || chain[0].thread != failure_->thread() || chain[0].time < failure_->time())
-        continue;
-      if (ending_.is(Ending::State::clean) && chain[0].scope != Raised::Scope::thread) continue;
+      if (&chain == ending_.raised || chain[0].thread != failure_->thread || chain[0].time < failure_->time) continue;
+      if (!after_->stopped_anything(chain[0])) continue;
       const Link link = by_chain(chain, own, after_->was_idle_until(*incident_->last, chain[0].time));
       if (link.kind == LinkKind::named) return link;
     }
@@ -139,8 +141,33 @@ class LinkSearch {
     return {};
   }
 
+  // A program may load a library long before it needs it, and often prints the loader's message as a mere warning.
+  Link of_load(const LoadFailure& load) const {
+    if (!ending_.went_badly() || ending_.is(Ending::State::killed) || ending_.is(Ending::State::unseen)) return {};
+    for (const Raised& raised :
+         ending_.exception() != nullptr ? std::span(*ending_.raised) : std::span<const Raised>()) {
+      // An exception that was merely being handled may be a probe's.
+      if (raised.chain == Raised::Chain::context) break;
+      for (const std::string_view line : lines_of_text(raised.message)) {
+        if (names(line)) return {LinkKind::named, Confidence::proven, &raised, line};
+      }
+    }
+    if (after_->launch_followed(*failure_)) return {};
+    const bool at_once = after_->ended_soon_after(*failure_);
+    if (const Link link = ending_.exception() == nullptr ? by_last_words() : Link{}) {
+      return {LinkKind::possible, at_once ? Confidence::proven : Confidence::likely, nullptr, link.line};
+    }
+    const Process& process = *failure_->process;
+    if (!is_routine()) return at_once || process.last_launch() == 0 ? Link{LinkKind::possible} : Link{};
+    // NVIDIA's libraries look for optional parts of their own, and abort where they cannot do without one.
+    const bool aborted_there = load.is_by_nvidia && !load.is_optional && at_once && ending_.exception() == nullptr &&
+                               ending_.raised != nullptr &&
+                               std::ranges::count(process.stacks().binaries(ending_.raised->front().stack),
+                                                  process.binary_at(load.caller)) != 0;
+    return aborted_there ? Link{LinkKind::possible} : Link{};
+  }
+
   Link by_last_words() const {
-    if (!is_fresh()) return {};
     const std::vector<std::string_view> lines = lines_of_text(ending_.last_words);
     for (const std::string_view line : lines | std::views::reverse | std::views::take(kLastLinesHeeded)) {
       if (names(line)) return {LinkKind::named, Confidence::proven, nullptr, line};

@@ -6,7 +6,7 @@
 
 #include "analyzer/judge/echoes.h"
 #include "analyzer/judge/policy.h"
-#include "analyzer/model/ending.h"
+#include "analyzer/model/process/ending.h"
 
 namespace cudatrace {
 

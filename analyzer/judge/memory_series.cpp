@@ -1,5 +1,6 @@
 #include "analyzer/judge/summary.h"
-#include "analyzer/model/memory_account.h"
+#include "analyzer/model/memory/memory_account.h"
+#include "analyzer/model/memory/tensors.h"
 #include "analyzer/support/saturating.h"
 
 namespace cudatrace {

@@ -9,10 +9,19 @@
 #include <vector>
 
 #include "analyzer/causes/phrases.h"
+#include "analyzer/model/host/load_failures.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
 namespace {
+
+// libnvrtc.so is not named by a line about libnvrtc.so.12.
+bool names_file(std::string_view line, std::string_view name) {
+  const size_t at = line.find(name);
+  if (name.empty() || at == std::string_view::npos) return false;
+  const std::string_view rest = line.substr(at + name.size());
+  return rest.size() < 2 || rest[0] != '.' || rest[1] < '0' || rest[1] > '9';
+}
 
 constexpr std::string_view kGpuWords[] = {"cuda",     "gpu",    "nvidia", "nvrtc",  "nvcc",  "ptx",
                                           "cubin",    "nccl",   "cudnn",  "cublas", "cufft", "cusolver",
@@ -84,6 +93,9 @@ bool names_request(std::string_view line, const Failure& failure) {
 }
 
 bool names_failure(std::string_view line, const Failure& failure) {
+  // Some programs quote only the library's name.
+  if (const auto* load = failure.as<LoadFailure>())
+    return contains(line, load->message) || names_file(line, base_name(load->requested));
   const std::vector<std::string> words = words_in(line);
   if (holds_phrase(words, failure.name())) return true;
   for (const Call* call : {failure.call, failure.driver, failure.library}) {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "analyzer/judge/policy.h"
-#include "analyzer/model/failure.h"
+#include "analyzer/model/process/failure.h"
 
 namespace cudatrace {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "analyzer/model/outcome.h"
+#include "analyzer/causes/outcome.h"
 #include "analyzer/report/finding.h"
 
 namespace cudatrace {

@@ -4,11 +4,11 @@
 #include <cstring>
 
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/libraries.h"
-#include "analyzer/model/memory_account.h"
-#include "analyzer/model/open_calls.h"
-#include "analyzer/model/startup.h"
-#include "analyzer/support/saturating.h"
+#include "analyzer/model/host/libraries.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/process/open_calls.h"
+#include "analyzer/model/work/pending.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
 
@@ -55,7 +55,7 @@ std::vector<UnfinishedCall> unfinished_calls(const Process& process) {
   std::vector<UnfinishedCall> unfinished;
   for (const OpenCall& call : open_calls(process)) {
     unfinished.push_back({call.thread, call.name, call.start != 0 ? process.peer().wall_time(call.start) : 0,
-                          process.peer().running ? age_of(process, call) : std::nullopt, process.stack(call.stack)});
+                          process.peer().running ? call.age : std::nullopt, process.stack(call.stack)});
   }
   return unfinished;
 }

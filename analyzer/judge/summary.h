@@ -1,7 +1,7 @@
 // What a report says of each process, whether or not anything failed in it.
 #pragma once
 
-#include "analyzer/model/process.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/report/report.h"
 
 namespace cudatrace {

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "analyzer/model/call_text.h"
 #include "analyzer/support/text.h"
+#include "analyzer/trace/call_text.h"
 
 namespace cudatrace {
 namespace {

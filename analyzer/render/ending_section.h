@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analyzer/render/outline.h"
+#include "analyzer/render/section.h"
 
 namespace cudatrace {
 

@@ -6,7 +6,7 @@
 
 namespace cudatrace {
 
-// A chart with a lane for each stream, and a table of the launches next to the accused one. Empty without launches.
+// A chart with a lane for each stream, and a table of the launches next to the blamed one. Empty without launches.
 std::string timeline_figure(const Timeline& timeline);
 
 }  // namespace cudatrace

@@ -1,7 +1,7 @@
 // The sections of `cudatrace report PID`.
 #pragma once
 
-#include "analyzer/render/outline.h"
+#include "analyzer/render/section.h"
 
 namespace cudatrace {
 

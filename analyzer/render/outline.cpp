@@ -165,20 +165,6 @@ Section blind_spots_section(const Report& report, const Limits& limits) {
 
 }  // namespace
 
-Rows bounded_rows(Rows rows, size_t limit) {
-  if (rows.size() > limit && rows.size() - limit > 1) rows.push_back({left_out(keep_first(rows, limit))});
-  return rows;
-}
-
-Group bounded_items(Group items, size_t limit) {
-  if (const size_t dropped = keep_first(items, limit)) items.push_back({.text = left_out(dropped)});
-  return items;
-}
-
-Rows limited_stack_rows(const Stack& stack, size_t rows, const Limits& limits) {
-  return limits.fold ? folded_stack_rows(stack, rows) : whole_stack_rows(stack);
-}
-
 Outline outline_of(const Report& report, const Limits& limits) {
   if (report.processes.empty() && !report.now.empty()) {
     return {untraced_section(report.now.front()), now_section(report, limits)};

@@ -1,7 +1,7 @@
 // The sections about the run itself. A job's processes are grouped by what they share, so size adds no lines.
 #pragma once
 
-#include "analyzer/render/outline.h"
+#include "analyzer/render/section.h"
 
 namespace cudatrace {
 

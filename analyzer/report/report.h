@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/model/now.h"
+#include "analyzer/model/process/now.h"
 #include "analyzer/report/ending.h"
 #include "analyzer/report/finding.h"
 #include "analyzer/report/timeline.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "analyzer/model/frameworks.h"
+#include "analyzer/model/host/frameworks.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
 #include "analyzer/trace/walk.h"

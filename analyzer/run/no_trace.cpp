@@ -12,7 +12,7 @@
 #include <set>
 
 #include "analyzer/image/elf_view.h"
-#include "analyzer/model/library_packages.h"
+#include "analyzer/model/host/library_packages.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
 

@@ -28,4 +28,10 @@ struct Frame {
 
 using Stack = std::vector<Frame>;  // innermost frame first
 
+// What starts at an address.
+struct FunctionSymbol {
+  std::string mangled;            // empty when no known function starts exactly there
+  bool has_symbol_table = false;  // false: the binary is stripped or gone, so a missing name proves nothing
+};
+
 }  // namespace cudatrace

@@ -5,7 +5,7 @@
 
 #include "analyzer/symbols/debug_info.h"
 #include "analyzer/symbols/elf_file.h"
-#include "analyzer/symbols/symbolizer.h"
+#include "analyzer/symbols/frame.h"
 
 namespace cudatrace {
 

@@ -23,12 +23,6 @@ enum class AddressKind {
   exact,
 };
 
-// What starts at an address.
-struct FunctionSymbol {
-  std::string mangled;            // empty when no known function starts exactly there
-  bool has_symbol_table = false;  // false: the binary is stripped or gone, so a missing name proves nothing
-};
-
 // All that has been looked up in one binary, in a form that a bundle can carry.
 struct ResolvedBinary {
   BinaryId binary;

@@ -54,4 +54,9 @@ std::optional<std::string_view> Call::string_arg(std::string_view column) const 
   return std::nullopt;
 }
 
+const Call& Call::none() {
+  static const Call kNone;
+  return kNone;
+}
+
 }  // namespace cudatrace

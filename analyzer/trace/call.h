@@ -11,7 +11,8 @@
 namespace cudatrace {
 
 struct Call : format::Call {
-  static constexpr int kNotReady = 600;
+  // Stands where no call was made or recorded. It has no function and no arguments.
+  static const Call& none();
   const Function* info = &Function::unknown();
   const Call* parent = nullptr;  // the call that made this one, when it has a record
   Items items;
@@ -27,7 +28,6 @@ struct Call : format::Call {
   // A call that answered "not ready" neither succeeded nor failed.
   bool succeeded() const { return returned().succeeded(); }
   bool failed() const { return returned().failed(); }
-  bool is_refusal() const { return failed(); }
   bool has(Flag flag) const { return (flags & flag) != 0; }
   Time finish() const { return std::max(start, end); }
 

@@ -1,4 +1,4 @@
-#include "analyzer/trace/decode.h"
+#include "analyzer/trace/trace.h"
 
 namespace cudatrace {
 namespace {

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "analyzer/support/text.h"
-#include "analyzer/trace/decode.h"
 
 namespace cudatrace {
 namespace {

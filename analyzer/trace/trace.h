@@ -91,6 +91,9 @@ struct Trace {
   std::multimap<format::RecordType, Record> other_records;
 };
 
+// Adds one record to the table for its type. A type with no table of its own is kept for Trace::records.
+void decode_record(const Record& record, Trace& trace);
+
 template <class Map>
 const typename Map::mapped_type* find_id(const Map& map, const typename Map::key_type& id) {
   const auto entry = map.find(id);

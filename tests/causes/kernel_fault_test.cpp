@@ -4,7 +4,7 @@
 #include <csignal>
 #include <string>
 
-#include "analyzer/model/process.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
 #include "shim/format/ending.h"
 #include "shim/format/marks.h"

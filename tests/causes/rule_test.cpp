@@ -1,4 +1,3 @@
-// The rules here are registered as any other is, so they exist only in this executable.
 #include <gtest/gtest.h>
 
 #include "analyzer/causes/job_rule.h"
@@ -7,75 +6,59 @@
 namespace cudatrace {
 namespace {
 
-constexpr Family kEarlyFamily{1, "Early"};
-constexpr Family kLateFamily{2, "Late"};
 constexpr Cause kTestCause{"test-cause"};
 
-struct Number {
-  int value;
-};
-
-template <int kDivisor>
-std::optional<Diagnosis> multiple_of(const Number& number) {
-  if (number.value % kDivisor != 0) return std::nullopt;
-  return Diagnosis(kTestCause, Confidence::proven, "{}", kDivisor);
+std::optional<Diagnosis> multiple_of(int divisor, int number) {
+  if (number % divisor != 0) return std::nullopt;
+  return Diagnosis(kTestCause, Confidence::proven, "{}", divisor);
 }
 
-const Rule two_rule(kLateFamily, 10, &multiple_of<2>);
-const Rule three_rule(kEarlyFamily, 30, &multiple_of<3>);
-const Rule five_rule(kEarlyFamily, 20, &multiple_of<5>);
-const Rule seven_rule(kEarlyFamily, 20, &multiple_of<7>);
+CUDATRACE_RULES(kNumberRules, Rule<int>, five, three, two);
 
-TEST(Rules, AreAskedByFamilyThenPlaceThenLine) {
-  const auto answer = [](int value) { return first_answer(Number{value}).value().summary; };
-  EXPECT_EQ(answer(2 * 3 * 5 * 7), "5");
-  EXPECT_EQ(answer(2 * 3 * 7), "7");
+std::optional<Diagnosis> two(const int& number) { return multiple_of(2, number); }
+std::optional<Diagnosis> three(const int& number) { return multiple_of(3, number); }
+std::optional<Diagnosis> five(const int& number) { return multiple_of(5, number); }
+
+TEST(Rules, AreAskedInTheOrderOfTheirList) {
+  const auto answer = [](int value) { return first_answer(kNumberRules, value).value().summary; };
+  EXPECT_EQ(answer(2 * 3 * 5), "5");
   EXPECT_EQ(answer(2 * 3), "3");
   EXPECT_EQ(answer(2), "2");
-  EXPECT_FALSE(first_answer(Number{11}));
+  EXPECT_FALSE(first_answer(kNumberRules, 11));
 }
 
 std::optional<std::string> colour_of(const Process& process) {
   return std::optional<std::string>(process.host_fact("colour"));
 }
 
-std::vector<Diagnosis> colours_differ(const std::vector<Member<std::string>>& members) {
-  const auto& [first, last] = std::tie(members.front(), members.back());
-  if (first.summary == last.summary) return {};
-  Diagnosis found(kTestCause, Confidence::likely, "pid {} is {}", last.peer->record.pid, last.summary);
-  found.processes = {last.index, first.index};
+std::vector<Judged> list_colours(const std::vector<Member<std::string>>& members) {
+  Judged found(kTestCause, Confidence::likely, "");
+  for (const Member<std::string>& member : members) {
+    found.summary += member.summary;
+    found.processes.push_back(member.index);
+  }
   return {found};
 }
 
-const JobRule colours_differ_rule(kLateFamily, 10, colour_of, colours_differ);
-
-Report report_on_ranks(const std::vector<std::string>& colours) {
-  std::vector<TraceInput> inputs;
-  for (const std::string& colour : colours) {
+std::vector<Judged> conclusions_on(const std::vector<std::string>& colours) {
+  const JobRule rule(colour_of, list_colours);
+  for (size_t i = 0; i < colours.size(); ++i) {
     Story story;
-    story.run = "one run";
-    story.process.rank = static_cast<int>(inputs.size());
-    story.process.world_size = static_cast<int>(colours.size());
-    story.process.pid += story.process.rank;
     story.start();
-    if (!colour.empty()) story.fact("colour", colour);
-    inputs.push_back(story.exit(0).input());
+    if (!colours[i].empty()) story.fact("colour", colours[i]);
+    rule.see(Modelled(story.exit(0)).process, i);
   }
-  return report_on(inputs);
+  return rule.conclude();
 }
 
 TEST(JobRules, SeeASummaryOfEachProcessThatGaveOne) {
-  const Report report = report_on_ranks({"red", "", "blue", ""});
-  ASSERT_EQ(verdicts(report), "error:test-cause");
-  EXPECT_EQ(report.findings[0].summary, "pid 102 is blue");
-  EXPECT_EQ(report.findings[0].processes, (std::vector<size_t>{2, 0}));
+  const std::vector<Judged> found = conclusions_on({"red", "", "blue", ""});
+  ASSERT_EQ(found.size(), 1U);
+  EXPECT_EQ(found[0].summary, "redblue");
+  EXPECT_EQ(found[0].processes, (std::vector<size_t>{0, 2}));
 }
 
-TEST(JobRules, KeepNothingFromAnEarlierJob) {
-  EXPECT_EQ(verdicts(report_on_ranks({"red", "red"})), "");
-  EXPECT_EQ(verdicts(report_on_ranks({"blue"})), "");
-  EXPECT_EQ(verdicts(report_on_ranks({""})), "");
-}
+TEST(JobRules, DecideNothingWhereNoProcessGaveASummary) { EXPECT_TRUE(conclusions_on({"", ""}).empty()); }
 
 }  // namespace
 }  // namespace cudatrace

@@ -1,8 +1,8 @@
 // Everything that the verbs do with a trace's bytes. Only InputError may come of it.
 #pragma once
 
+#include "analyzer/extract/recorded_files.h"
 #include "analyzer/judge/diagnose.h"
-#include "analyzer/model/recorded_files.h"
 #include "analyzer/render/call_list.h"
 #include "analyzer/render/render.h"
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Includes run down the layers that docs/architecture.md describes, and close no cycle of folders."""
+"""Includes run down the layers that docs/architecture.md describes, and close no cycle of folders or of modules."""
 
+import graphlib
 import re
 import unittest
 from pathlib import Path, PurePath
@@ -11,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = {
     "shim": "format arch base api writer core track evidence compilers sources process",
     "analyzer": "support image symbols trace coredump inputs model report causes judge "
-    "render bundle compare inspect run attach cli",
+    "render bundle extract compare inspect run attach cli",
 }
 SHARED_WITH_ANALYZER = ("format", "api")
 
@@ -37,16 +38,25 @@ def against_the_layers(includes):
     return [f"{source} includes {included}" for source, included in includes if not may_include(source, included)]
 
 
-def in_a_cycle_of_folders(includes):
-    edges = {(PurePath(source).parent, PurePath(included).parent): source for source, included in includes}
-    edges = {(one, other): source for (one, other), source in edges.items() if one != other}
-    # An edge from a folder that nothing includes, or to one that includes nothing, is in no cycle.
-    while True:
-        including, included = {one for one, _ in edges}, {other for _, other in edges}
-        kept = {edge: source for edge, source in edges.items() if edge[0] in included and edge[1] in including}
-        if kept == edges:
-            return sorted(f"{source} includes {other}/" for (_, other), source in edges.items())
-        edges = kept
+def folder_of(path):
+    return PurePath(path).parent
+
+
+def module_of(path):
+    return PurePath(path).with_suffix("")
+
+
+def in_a_cycle(includes, unit_of):
+    """The units of one cycle, or nothing."""
+    sorter = graphlib.TopologicalSorter()
+    for source, included in includes:
+        if unit_of(source) != unit_of(included):
+            sorter.add(unit_of(source), unit_of(included))
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        return error.args[1][1:]
+    return []
 
 
 class Layers(unittest.TestCase):
@@ -58,7 +68,16 @@ class Layers(unittest.TestCase):
         self.assertEqual(against_the_layers(includes), [])
 
     def test_folders_form_no_cycle(self):
-        self.assertEqual(in_a_cycle_of_folders(includes_of_product()), [])
+        self.assertEqual(in_a_cycle(includes_of_product(), folder_of), [])
+
+    def test_the_analyzers_modules_form_no_cycle(self):
+        includes = [pair for pair in includes_of_product() if pair[0].startswith("analyzer/")]
+        self.assertEqual(in_a_cycle(includes, module_of), [])
+
+    def test_a_cycle_of_modules_in_one_folder_is_caught(self):
+        includes = [("model/a.cpp", "model/a.h"), ("model/a.cpp", "model/b.h"), ("model/b.cpp", "model/a.h")]
+        self.assertEqual(in_a_cycle(includes, folder_of), [])
+        self.assertEqual(len(in_a_cycle(includes, module_of)), 2)
 
     def test_an_include_against_the_layers_is_caught(self):
         for include in [
@@ -71,8 +90,8 @@ class Layers(unittest.TestCase):
 
     def test_a_cycle_inside_a_layer_is_caught(self):
         chain = [("causes/a/x.cpp", "causes/b/x.h"), ("causes/b/x.cpp", "causes/c/x.h")]
-        self.assertEqual(in_a_cycle_of_folders(chain), [])
-        self.assertEqual(len(in_a_cycle_of_folders([*chain, ("causes/c/x.cpp", "causes/a/x.h")])), 3)
+        self.assertEqual(in_a_cycle(chain, folder_of), [])
+        self.assertEqual(len(in_a_cycle([*chain, ("causes/c/x.cpp", "causes/a/x.h")], folder_of)), 3)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 // What needs a GPU's history beside the loader's, or a machine other than this one.
 #include <gtest/gtest.h>
 
-#include "analyzer/model/library_packages.h"
+#include "analyzer/model/host/library_packages.h"
 #include "analyzer/support/text.h"
 #include "shim/format/loading.h"
 #include "tests/support/sandbox.h"

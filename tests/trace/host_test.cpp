@@ -1,7 +1,7 @@
 // Causes that the fake machine cannot stage: they need a real static runtime, or NVIDIA's libraries.
 #include <gtest/gtest.h>
 
-#include "analyzer/model/process.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
 #include "tests/trace/story.h"
 

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "analyzer/model/process.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
 #include "tests/support/sandbox.h"
 #include "tests/trace/story.h"

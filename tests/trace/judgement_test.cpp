@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "analyzer/model/process.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
 #include "tests/trace/story.h"
 

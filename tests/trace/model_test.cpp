@@ -1,22 +1,14 @@
 #include <gtest/gtest.h>
 
-#include "analyzer/model/launch.h"
-#include "analyzer/model/pending.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/work/launch.h"
+#include "analyzer/model/work/pending.h"
+#include "analyzer/model/work/work_graph.h"
 #include "analyzer/support/text.h"
 #include "tests/trace/story.h"
 
 namespace cudatrace {
 namespace {
-
-struct Modelled {
-  explicit Modelled(const Story& story)
-      : trace("t", story.bytes()), job{{Peer::of(trace)}}, process(trace, symbolizer, job, job.peers[0]) {}
-
-  Trace trace;
-  Symbolizer symbolizer;
-  Job job;
-  Process process;
-};
 
 std::string pending_in(const Story& story) {
   const Modelled model(story);
@@ -117,8 +109,8 @@ TEST(Model, JoinsARuntimeFailureWithTheDriverCallBehindIt) {
     story.call("cuCtxGetDevice", {.result = 201});
   });
   const Modelled model(story);
-  ASSERT_EQ(model.process.failures().size(), 1U);
-  const Failure& failure = model.process.failures()[0];
+  ASSERT_EQ(cuda_failures(model.process).size(), 1U);
+  const Failure& failure = cuda_failures(model.process)[0];
   EXPECT_EQ(failure.name(), "cudaMalloc");
   EXPECT_EQ(failure.driver->name(), "cuMemAlloc");
   EXPECT_EQ(failure.inner_calls().size(), 2U);

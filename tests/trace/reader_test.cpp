@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "analyzer/model/call_text.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
+#include "analyzer/trace/call_text.h"
 #include "tests/support/sandbox.h"
 #include "tests/trace/story.h"
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyzer/inputs/inputs.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/report/report.h"
 #include "analyzer/trace/entries.h"
 #include "analyzer/trace/writer.h"
@@ -76,6 +77,17 @@ class Story {
   Id kernels_ = 0;
   Id outer_ = 0;
   Moment last_moment_;
+};
+
+// The model of one story, as the only process of its job.
+struct Modelled {
+  explicit Modelled(const Story& story)
+      : trace("t", story.bytes()), job{{Peer::of(trace)}}, process(trace, symbolizer, job, job.peers[0]) {}
+
+  Trace trace;
+  Symbolizer symbolizer;
+  Job job;
+  Process process;
 };
 
 Report report_on(const std::vector<TraceInput>& inputs);

@@ -1,7 +1,8 @@
 // What the documentation demands of calls about events, streams, limits and graphs, and what no call takes.
 #include "analyzer/causes/argument_text.h"
+#include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/arguments/constraint.h"
-#include "analyzer/model/calls.h"
+#include "analyzer/causes/rule.h"
 
 namespace cudatrace {
 
@@ -89,14 +90,18 @@ bool is_absurd(const Attempt& attempt, const Argument& argument) {
   constexpr uint64_t kBeyondEnumerations = 1 << 16;
   if (argument.column.type == "size_t") return static_cast<int64_t>(argument.value) < 0;
   return argument.column.form == Function::kEnum && argument.value >= kBeyondEnumerations &&
-         enumerator_name(attempt.process(), argument.column.type, argument.value).empty();
+         attempt.process().trace().enumerator(argument.column.type, argument.value).empty();
 }
+
+}  // namespace
+
+}  // namespace constraints
 
 std::optional<Diagnosis> absurd_argument(const Failure& failure) {
   if (!failure.has_result(result::kInvalidValue)) return std::nullopt;
   const Attempt attempt(failure);
   for (const Argument& argument : attempt.arguments()) {
-    if (!is_absurd(attempt, argument)) continue;
+    if (!constraints::is_absurd(attempt, argument)) continue;
     Diagnosis found(kArgumentInvalid, Confidence::likely, "{} was refused: {} is {}, which no {} can be",
                     failure.name(), argument.name, static_cast<int64_t>(argument.value), argument.column.type);
     found.fact("argument", argument.name);
@@ -108,9 +113,4 @@ std::optional<Diagnosis> absurd_argument(const Failure& failure) {
   return std::nullopt;
 }
 
-}  // namespace
-
-const Rule absurd_argument_rule(kArgumentFamily, 60, absurd_argument);
-
-}  // namespace constraints
 }  // namespace cudatrace

@@ -1,41 +1,45 @@
 #include "analyzer/causes/arguments/arguments.h"
 
 #include "analyzer/causes/argument_text.h"
-#include "analyzer/causes/state/state.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/process/open_calls.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
 namespace {
 
-std::optional<Diagnosis> refused_for_a_handle(const Failure& failure) {
-  return failure.source == Failure::Source::call ? first_answer(Attempt(failure)) : std::nullopt;
-}
-
-std::optional<Diagnosis> library_refused_a_handle(const LibraryFailure& library) {
-  return refused_for_a_handle(library.failure);
+// The failure as it is for one of the nested calls that were open.
+Failure crash_in(const Failure& open, const Call& call) {
+  return {open.process, open.what, call.start, call.start, call.thread, call.stack, 0, call.returned(), &call};
 }
 
 }  // namespace
 
-std::optional<Diagnosis> crash_on_argument(const Process& process, const OpenCall& call) {
-  for (const Attempt& attempt : Attempt::of_crash(process, call)) {
-    std::optional<Diagnosis> found = first_answer(attempt);
+CUDATRACE_RULES(kAttemptRules, Rule<Attempt>, entry_point_version, function_of_32_bits, used_after_reset,
+                used_after_destroy, null_handle, not_a_handle, device_memory_read_by_host);
+
+std::optional<Diagnosis> crash_on_argument(const Failure& failure) {
+  if (!failure.as<OpenCall>()->is_fatal) return std::nullopt;
+  for (const CallInProgress& call : calls_in_progress(*failure.process, *failure.as<OpenCall>())) {
+    const Failure crash = crash_in(failure, call);
+    std::optional<Diagnosis> found = first_answer(kAttemptRules, Attempt(crash));
     if (!found) continue;
-    if (attempt.is_guess()) {
+    if (call.is_guess) {
       found->confidence = Confidence::likely;
       found->because("The arguments of the call that crashed were not kept. These are the last from the same place.");
     }
     found->because("The program died inside this call.");
-    found->outcome = Outcome::suspected;
+    found->harm = Harm::crash;
     return found;
   }
   return std::nullopt;
 }
 
-void show_arguments_of_crash(Finding& finding, const Process& process, const OpenCall& call) {
-  const std::vector<Attempt> attempts = Attempt::of_crash(process, call);
-  if (attempts.empty() || attempts.front().is_guess()) return;
-  const Attempt& attempt = attempts.front();
+void show_arguments_of_crash(Finding& finding, const Failure& failure) {
+  const std::list<CallInProgress> calls = calls_in_progress(*failure.process, *failure.as<OpenCall>());
+  if (calls.empty() || calls.front().is_guess) return;
+  const Failure crash = crash_in(failure, calls.front());
+  const Attempt attempt(crash);
   std::vector<std::string> values;
   for (const Argument& argument : attempt.arguments())
     values.push_back(fmt::format("{}={}", argument.name, attempt.text_of(argument.column, argument.value)));
@@ -44,8 +48,8 @@ void show_arguments_of_crash(Finding& finding, const Process& process, const Ope
   show_all_arguments(finding, attempt);
 }
 
-// A dead or missing handle makes good arguments look bad, so these come among the causes in a process's state.
-const Rule refused_for_a_handle_rule(kStateFamily, 70, refused_for_a_handle);
-const Rule library_refused_a_handle_rule(kStateFamily, 70, library_refused_a_handle);
+std::optional<Diagnosis> refused_for_a_handle(const Failure& failure) {
+  return failure.is<FailedCall>() ? first_answer(kAttemptRules, Attempt(failure)) : std::nullopt;
+}
 
 }  // namespace cudatrace

@@ -5,7 +5,8 @@
 #include "analyzer/causes/argument_text.h"
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/bounds.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/bounds.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 
@@ -179,15 +180,6 @@ std::optional<Diagnosis> broken_constraint(const Attempt& attempt) {
   return found;
 }
 
-// The program's own call comes second, since the driver's has the values that were really refused.
-std::optional<Diagnosis> refused_by_the_book(const Failure& failure) {
-  for (const Call* call : {failure.driver, failure.runtime}) {
-    if (call == nullptr) continue;
-    if (auto found = broken_constraint(Attempt(failure, *call))) return found;
-  }
-  return std::nullopt;
-}
-
 std::vector<Value> constant_value(const Attempt& /*attempt*/, const Term& term) { return {{term.number}}; }
 
 std::vector<Value> argument_values(const Attempt& attempt, const Term& term) {
@@ -262,6 +254,17 @@ Documented::Documented(std::vector<std::string_view> functions, const Cause& cau
 
 const std::vector<Table>& tables() { return added_tables(); }
 
-const Rule refused_by_the_book_rule(kArgumentFamily, 50, refused_by_the_book);
-
 }  // namespace cudatrace::constraints
+
+namespace cudatrace {
+
+// The program's own call comes second, since the driver's has the values that were really refused.
+std::optional<Diagnosis> refused_by_the_book(const Failure& failure) {
+  for (const Call* call : {failure.driver, failure.runtime}) {
+    if (call == nullptr) continue;
+    if (auto found = constraints::broken_constraint(Attempt(failure, *call))) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace cudatrace

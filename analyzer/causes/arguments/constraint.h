@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/causes/arguments/arguments.h"
+#include "analyzer/model/failures/attempt.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/report/cause.h"
 
 namespace cudatrace::constraints {
 

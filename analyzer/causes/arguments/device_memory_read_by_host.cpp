@@ -1,6 +1,8 @@
 // A call crashes on a pointer that it reads or writes on the host, and that points into the GPU's memory.
 #include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/phrases.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/attempt.h"
 
 namespace cudatrace {
 namespace {
@@ -21,6 +23,8 @@ bool is_used_on_host(const Attempt& attempt, const Column& column) {
   const bool is_typed = column.form == Function::kPointer && !Argument{.column = column}.is_memory();
   return column.is_output || is_typed || is_scale_factor(attempt, column);
 }
+
+}  // namespace
 
 std::optional<Diagnosis> device_memory_read_by_host(const Attempt& attempt) {
   if (!attempt.crashed()) return std::nullopt;
@@ -47,9 +51,5 @@ std::optional<Diagnosis> device_memory_read_by_host(const Attempt& attempt) {
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule device_memory_read_by_host_rule(kArgumentFamily, 50, device_memory_read_by_host);
 
 }  // namespace cudatrace

@@ -1,9 +1,14 @@
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/causes/state/state.h"
-#include "analyzer/model/history.h"
-#include "analyzer/model/provenance.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/attempt.h"
+#include "analyzer/model/failures/history.h"
 #include "analyzer/support/text.h"
+#include "shim/format/arguments.h"
 
 namespace cudatrace {
 
@@ -24,6 +29,23 @@ const Cause kEntryPointVersion = add_cause({
 
 namespace {
 
+// The look-up that gave the program the function which it called, when an older one of that name takes other arguments.
+struct RevisedLookup {
+  int version = 0;
+  Id stack = 0;
+  const Function* older = nullptr;
+};
+
+std::optional<RevisedLookup> revised_lookup(const Attempt& attempt) {
+  const Trace& trace = attempt.process().trace();
+  std::optional<RevisedLookup> found;
+  for (const auto& lookup : trace.records<format::RevisedEntryPoint>()) {
+    if (lookup.function == attempt.call().function && lookup.time <= attempt.time())
+      found = {lookup.version, lookup.stack, &trace.function(lookup.older)};
+  }
+  return found;
+}
+
 bool is_impossible_address(const Attempt& attempt, uint64_t address) {
   constexpr int kAddressBits = 47;
   const bool is_small = address != 0 && attempt.pointee(address).is(Pointee::State::null);
@@ -43,6 +65,19 @@ bool is_nonsense(const Attempt& attempt, size_t index) {
   if (column.form == Function::kEnum) return value == 0 || value > kLargestFlags;
   return value > kLargestFlags && column.type != "size_t";
 }
+
+// cuda.h renames these to their _v2, which a caller that goes by the name alone does not get.
+bool has_32_bit_sizes(const Function& function) {
+  const auto is_narrow = [](const Column& column) {
+    const bool is_size = column.name == "bytesize" || column.name == "free" || column.name == "Width";
+    return contains(column.type, "_v1") || (is_size && column.type == "unsigned int");
+  };
+  return function.symbol == function.name && std::ranges::any_of(function.columns, is_narrow);
+}
+
+}  // namespace
+
+// Shifted arguments look like every other mistake, so this is asked before the other rules over an Attempt.
 
 std::optional<Diagnosis> entry_point_version(const Attempt& attempt) {
   using namespace result;
@@ -77,20 +112,11 @@ std::optional<Diagnosis> entry_point_version(const Attempt& attempt) {
   return found;
 }
 
-// cuda.h renames these to their _v2, which a caller that goes by the name alone does not get.
-bool has_32_bit_sizes(const Function& function) {
-  const auto is_narrow = [](const Column& column) {
-    const bool is_size = column.name == "bytesize" || column.name == "free" || column.name == "Width";
-    return contains(column.type, "_v1") || (is_size && column.type == "unsigned int");
-  };
-  return function.symbol == function.name && std::ranges::any_of(function.columns, is_narrow);
-}
-
 std::optional<Diagnosis> function_of_32_bits(const Attempt& attempt) {
   const Failure& failure = attempt.failure();
   const Function& function = *attempt.call().info;
   if (!failure.has_result(result::kInvalidContext) || !has_32_bit_sizes(function)) return std::nullopt;
-  if (attempt.process().objects().alive(ObjectKind::context, failure.context(), attempt.time()) == nullptr)
+  if (attempt.process().objects().alive(ObjectKind::context, failure.context, attempt.time()) == nullptr)
     return std::nullopt;
   Diagnosis found(kEntryPointVersion, Confidence::proven,
                   "the program called the old {0}, which takes 32-bit pointers and sizes, and not {0}_v2",
@@ -102,11 +128,5 @@ std::optional<Diagnosis> function_of_32_bits(const Attempt& attempt) {
   found.fix(Audience::author, "bind {}_v2, and likewise every other function that cuda.h renames", function.name);
   return found;
 }
-
-}  // namespace
-
-// Shifted arguments look like every other mistake, so this is asked before the other rules over an Attempt.
-const Rule entry_point_version_rule(kStateFamily, 10, entry_point_version);
-const Rule function_of_32_bits_rule(kStateFamily, 10, function_of_32_bits);
 
 }  // namespace cudatrace

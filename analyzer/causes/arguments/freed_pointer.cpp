@@ -1,11 +1,11 @@
 // A call other than a copy, a free or a launch is given memory that has been freed. Those three have rules of their
 // own.
-#include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/attempt.h"
 
 namespace cudatrace {
-namespace {
 
 std::optional<Diagnosis> freed_pointer(const Failure& failure) {
   // A call that makes memory reachable may name addresses that held other memory before.
@@ -26,9 +26,5 @@ std::optional<Diagnosis> freed_pointer(const Failure& failure) {
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule freed_pointer_rule(kArgumentFamily, 55, freed_pointer);
 
 }  // namespace cudatrace

@@ -1,6 +1,7 @@
 #include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/bounds.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/bounds.h"
 #include "analyzer/support/saturating.h"
 
 namespace cudatrace {
@@ -16,8 +17,6 @@ const Cause kHostMemoryRegisteredTwice = add_cause({
     .remedy = "Register each range once, and unregister it before it is freed.",
     .codes = {"CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED"},
 });
-
-namespace {
 
 std::optional<Diagnosis> registered_twice(const Failure& failure) {
   const Call& call = failure.innermost();
@@ -50,9 +49,5 @@ std::optional<Diagnosis> registered_twice(const Failure& failure) {
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule registered_twice_rule(kArgumentFamily, 30, registered_twice);
 
 }  // namespace cudatrace

@@ -1,6 +1,7 @@
 #include <ranges>
 
 #include "analyzer/causes/arguments/arguments.h"
+#include "analyzer/causes/rule.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -18,18 +19,16 @@ const Cause kIpcHandleOfOwnProcess = add_cause({
     .codes = {"CUDA_ERROR_INVALID_CONTEXT"},
 });
 
-namespace {
-
 std::optional<Diagnosis> ipc_handle_of_own_process(const Failure& failure) {
   constexpr std::string_view kOpen = "IpcOpen";
   const Process& process = *failure.process;
   const std::string_view stem = function_stem(failure.innermost().name());
   if (!stem.starts_with(kOpen) || !failure.has_result(result::kInvalidContext) ||
-      process.objects().alive(ObjectKind::context, failure.context(), failure.time()) == nullptr) {
+      process.objects().alive(ObjectKind::context, failure.context, failure.time) == nullptr) {
     return std::nullopt;
   }
   const std::string exporter = fmt::format("cuIpcGet{}", stem.substr(kOpen.size()));
-  const auto earlier = process.calls_between(0, failure.time()) | std::views::reverse;
+  const auto earlier = process.calls_between(0, failure.time) | std::views::reverse;
   const auto exported =
       std::ranges::find_if(earlier, [&](const Call& call) { return call.succeeded() && call.name() == exporter; });
   if (exported == earlier.end()) return std::nullopt;
@@ -42,9 +41,5 @@ std::optional<Diagnosis> ipc_handle_of_own_process(const Failure& failure) {
             "send the exporter's pid with the handle, and use the original when it is this process's");
   return found;
 }
-
-}  // namespace
-
-const Rule ipc_handle_of_own_process_rule(kArgumentFamily, 40, ipc_handle_of_own_process);
 
 }  // namespace cudatrace

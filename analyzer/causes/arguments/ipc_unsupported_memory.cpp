@@ -1,6 +1,8 @@
 #include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/provenance.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/attempt.h"
+#include "analyzer/model/failures/provenance.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -65,6 +67,8 @@ std::string_view way_to_share(ObjectKind kind) {
   }
 }
 
+}  // namespace
+
 std::optional<Diagnosis> ipc_unsupported_memory(const Failure& failure) {
   if (function_stem(failure.innermost().name()) != "IpcGetMemHandle" ||
       !failure.has_result({result::kInvalidValue, result::kInvalidDevicePointer, result::kNotSupported})) {
@@ -85,9 +89,5 @@ std::optional<Diagnosis> ipc_unsupported_memory(const Failure& failure) {
             memory != nullptr ? way_to_share(memory->kind) : "");
   return found;
 }
-
-}  // namespace
-
-const Rule ipc_unsupported_memory_rule(kArgumentFamily, 40, ipc_unsupported_memory);
 
 }  // namespace cudatrace

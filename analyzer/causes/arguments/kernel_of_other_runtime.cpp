@@ -1,8 +1,12 @@
+#include <optional>
+#include <vector>
+
 #include "analyzer/causes/arguments/arguments.h"
-#include "analyzer/causes/code/code.h"
-#include "analyzer/model/launched_address.h"
-#include "analyzer/model/libraries.h"
-#include "analyzer/model/provenance.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/code/launched_address.h"
+#include "analyzer/model/host/libraries.h"
+#include "analyzer/model/host/startup.h"
+#include "shim/format/arguments.h"
 
 namespace cudatrace {
 
@@ -21,6 +25,21 @@ const Cause kKernelOfOtherRuntime = add_cause({
 
 namespace {
 
+// The binary whose static runtime took the call. Null for a shared runtime, or for the driver alone.
+const Binary* static_runtime_called(const Failure& failure) {
+  std::vector<const Binary*> callers = failure.process->stacks().binaries(failure.stack);
+  // CUPTI's callback comes through the driver.
+  std::erase(callers, failure.process->driver_binary());
+  const bool is_wrapped = failure.runtime != nullptr && !failure.runtime->has(Call::kFromCupti);
+  for (const CudaRuntime& runtime : runtimes_of(*failure.process)) {
+    if (runtime.is_static && !is_wrapped && !callers.empty() && runtime.binary == callers.front())
+      return runtime.binary;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
 std::optional<Diagnosis> kernel_of_other_runtime(const Failure& failure) {
   const HostFunction* function = host_function_of(failure);
   if (function == nullptr || !failure.has_result({result::kInvalidDeviceFunction, result::kInvalidHandle}))
@@ -35,7 +54,7 @@ std::optional<Diagnosis> kernel_of_other_runtime(const Failure& failure) {
                   binary_label(*home), binary_label(*runtime));
   found.owner = binary_path(*runtime);
   found.subject = binary_label(*home) + binary_label(*runtime);
-  const Stack frames = failure.process->stack(failure.stack());
+  const Stack frames = failure.process->stack(failure.stack);
   const auto from_home =
       std::ranges::find_if(frames, [&](const Frame& frame) { return frame.binary != frames[0].binary; });
   if (from_home != frames.end() && !std::prev(from_home)->function.empty()) {
@@ -48,9 +67,5 @@ std::optional<Diagnosis> kernel_of_other_runtime(const Failure& failure) {
             "or keep each one's code to itself: -Xcompiler -fvisibility=hidden, or -Xlinker -Bsymbolic");
   return found;
 }
-
-}  // namespace
-
-const Rule kernel_of_other_runtime_rule(kArgumentFamily, 10, kernel_of_other_runtime);
 
 }  // namespace cudatrace

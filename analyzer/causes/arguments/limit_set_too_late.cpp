@@ -3,7 +3,9 @@
 #include "analyzer/causes/argument_text.h"
 #include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/launch.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 
@@ -31,6 +33,8 @@ std::string_view fixed_by(const Argument& limit) {
   return limit.column.type.ends_with("imit") && limit.value < std::size(kFunctions) ? kFunctions[limit.value] : "";
 }
 
+}  // namespace
+
 std::optional<Diagnosis> limit_set_too_late(const Failure& failure) {
   if (!failure.has_result(result::kInvalidValue) || !failure.innermost().find(Role::attribute)) return std::nullopt;
   const Attempt attempt(failure);
@@ -56,19 +60,14 @@ std::optional<Diagnosis> limit_set_too_late(const Failure& failure) {
 
 std::optional<Diagnosis> flags_set_too_late(const Failure& failure) {
   if (!failure.has_result(result::kPrimaryContextActive)) return std::nullopt;
-  const auto contexts = failure.process->objects().alive_of_kind(ObjectKind::context, failure.time());
+  const auto contexts = failure.process->objects().alive_of_kind(ObjectKind::context, failure.time);
   if (contexts.empty()) return std::nullopt;
   Diagnosis found(kLimitSetTooLate, Confidence::proven, "{} came after the GPU's context had started", failure.name());
-  const auto current = std::ranges::find(contexts, failure.context(), &Object::handle);
+  const auto current = std::ranges::find(contexts, failure.context, &Object::handle);
   add_moment(found, *failure.process, "It was started",
              (current != contexts.end() ? *current : contexts.front())->created);
   found.fix(Audience::author, "make this call before that one, which may mean before a library is loaded or imported");
   return found;
 }
-
-}  // namespace
-
-const Rule limit_set_too_late_rule(kArgumentFamily, 20, limit_set_too_late);
-const Rule flags_set_too_late_rule(kArgumentFamily, 20, flags_set_too_late);
 
 }  // namespace cudatrace

@@ -1,7 +1,8 @@
 // What the documentation demands of calls about managed, host, pool and virtual memory, and of batched copies.
+#include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/arguments/constraint.h"
-#include "analyzer/model/bounds.h"
-#include "analyzer/model/launch.h"
+#include "analyzer/model/failures/bounds.h"
+#include "analyzer/model/work/work_graph.h"
 
 namespace cudatrace {
 

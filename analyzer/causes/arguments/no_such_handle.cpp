@@ -2,10 +2,11 @@
 #include "analyzer/causes/argument_text.h"
 #include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/coverage.h"
-#include "analyzer/model/launch.h"
-#include "analyzer/model/launched_address.h"
-#include "analyzer/model/provenance.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/code/launched_address.h"
+#include "analyzer/model/failures/provenance.h"
+#include "analyzer/model/process/coverage.h"
+#include "analyzer/model/work/work_graph.h"
 
 namespace cudatrace {
 
@@ -52,7 +53,7 @@ bool needs_a_handle(const Attempt& attempt, const Argument& argument) {
 }
 
 void advise_on_null(Diagnosis& found, const Attempt& attempt) {
-  const Caller caller = caller_at(attempt.process(), attempt.failure().stack());
+  const Caller caller = caller_at(attempt.process(), attempt.failure().stack);
   if (attempt.call().effect() != Effect::release) {
     found.fix(Audience::author, "make the object before this call, and check the result of the call that makes it");
   } else if (caller.kind == Caller::Kind::destructor) {
@@ -62,6 +63,14 @@ void advise_on_null(Diagnosis& found, const Attempt& attempt) {
     found.fix(Audience::author, "skip this call for a null handle: unlike cudaFree, it does not accept one");
   }
 }
+
+// The shim sees every call that makes one of these.
+bool is_always_tracked(ObjectKind kind) {
+  using enum ObjectKind;
+  return kind == stream || kind == event || kind == graph_exec || kind == module || kind == library;
+}
+
+}  // namespace
 
 std::optional<Diagnosis> null_handle(const Attempt& attempt) {
   using namespace result;
@@ -81,12 +90,6 @@ std::optional<Diagnosis> null_handle(const Attempt& attempt) {
     return found;
   }
   return std::nullopt;
-}
-
-// The shim sees every call that makes one of these.
-bool is_always_tracked(ObjectKind kind) {
-  using enum ObjectKind;
-  return kind == stream || kind == event || kind == graph_exec || kind == module || kind == library;
 }
 
 std::optional<Diagnosis> not_a_handle(const Attempt& attempt) {
@@ -114,10 +117,5 @@ std::optional<Diagnosis> not_a_handle(const Attempt& attempt) {
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule null_handle_rule(kArgumentFamily, 30, null_handle);
-const Rule not_a_handle_rule(kArgumentFamily, 40, not_a_handle);
 
 }  // namespace cudatrace

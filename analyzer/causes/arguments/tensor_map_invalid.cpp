@@ -1,5 +1,6 @@
 // The rows follow the documentation of cuTensorMapEncodeTiled and cuTensorMapEncodeIm2col.
 // The limit on the whole box is not documented; it was measured on driver 580.
+#include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/arguments/constraint.h"
 #include "analyzer/support/saturating.h"
 

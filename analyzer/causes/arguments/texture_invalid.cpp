@@ -1,5 +1,6 @@
 // The rows follow the documentation of cuTexObjectCreate, cuSurfObjectCreate, cuArray3DCreate and cudaError_t.
 // Some of what it forbids is left out, because the driver accepts it and so it explains no refusal.
+#include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/arguments/constraint.h"
 
 namespace cudatrace {

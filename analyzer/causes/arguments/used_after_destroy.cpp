@@ -1,8 +1,9 @@
 #include "analyzer/causes/argument_text.h"
 #include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/launch.h"
-#include "analyzer/model/provenance.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/provenance.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/symbols/names.h"
 
 namespace cudatrace {
@@ -41,6 +42,8 @@ void advise_on_owner(Diagnosis& found, const Attempt& attempt, const StaleHandle
   }
 }
 
+}  // namespace
+
 std::optional<Diagnosis> used_after_destroy(const Attempt& attempt) {
   using namespace result;
   const bool is_library = !attempt.failure().result.is_cuda();
@@ -61,13 +64,9 @@ std::optional<Diagnosis> used_after_destroy(const Attempt& attempt) {
   found.fact("argument", stale->argument->name);
   add_moment(found, process, stale->kernel != nullptr ? "It was loaded" : "It was made", stale->made);
   add_moment(found, process, stale->kernel != nullptr ? "It was unloaded" : "It was ended", stale->ended);
-  if (stale->ended.thread != attempt.failure().thread()) found.because("That was on another thread.");
+  if (stale->ended.thread != attempt.failure().thread) found.because("That was on another thread.");
   advise_on_owner(found, attempt, *stale);
   return found;
 }
-
-}  // namespace
-
-const Rule used_after_destroy_rule(kArgumentFamily, 20, used_after_destroy);
 
 }  // namespace cudatrace

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "analyzer/image/releases.h"
-#include "analyzer/model/libraries.h"
+#include "analyzer/model/host/libraries.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
 

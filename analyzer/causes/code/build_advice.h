@@ -1,7 +1,8 @@
 // How to get code for a GPU, in the terms of whatever owns the code.
 #pragma once
 
-#include "analyzer/causes/code/code.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/code/failed_code.h"
 
 namespace cudatrace {
 

@@ -3,13 +3,18 @@
 #include <set>
 
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/libraries.h"
-#include "analyzer/model/machine.h"
+#include "analyzer/image/image.h"
+#include "analyzer/model/host/libraries.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 
 namespace cudatrace {
+
+// Bytes that are no image come first, since they say nothing about architectures. An image that does not fit comes
+// next, since it never reaches the JIT.
+CUDATRACE_RULES(kImageRules, Rule<FailedCode>, image_file_missing, image_not_device_code, image_truncated,
+                linked_for_another_gpu, no_entry_runs, missing_from_link, name_not_in_image, ptx_refused, never_linked);
+
 namespace {
 
 constexpr size_t kEntriesShown = 14;
@@ -30,20 +35,6 @@ std::vector<std::vector<std::string>> entry_rows(const FailedCode& code) {
     rows.insert(rows.begin() + 1, {"...", fmt::format("{} more", hidden)});
   }
   return rows;
-}
-
-std::optional<Diagnosis> image_at_fault(const Failure& failure) {
-  const std::optional<FailedCode> code = failed_code_of(failure);
-  std::optional<Diagnosis> found = code ? first_answer(*code) : std::nullopt;
-  return found ? std::optional(about_code(std::move(*found), *code)) : std::nullopt;
-}
-
-std::vector<std::string> ruled_out_for_code(const Failure& failure) {
-  const std::optional<FailedCode> code = failed_code_of(failure);
-  const FatbinEntry* entry = code ? code->image.chosen_entry(code->platform) : nullptr;
-  if (!code || entry == nullptr) return {};
-  return {fmt::format("the wrong architecture: {} has {}, which suits this GPU and driver", code->name,
-                      to_string(entry->code))};
 }
 
 }  // namespace
@@ -79,7 +70,7 @@ void show_entries(Diagnosis& found, const FailedCode& code) {
 }
 
 std::string extract_command(const Process& process) {
-  return fmt::format("cudatrace extract {} -o device-code", shell_quote(trace_file_of(process)));
+  return fmt::format("cudatrace extract {} -o device-code", shell_quote(process.trace().name));
 }
 
 bool blames_the_bytes(const FailedCode& code) {
@@ -87,7 +78,18 @@ bool blames_the_bytes(const FailedCode& code) {
                           result::kInvalidSource, result::kUnknown});
 }
 
-const Rule image_at_fault_rule(kCodeFamily, 30, image_at_fault);
-const Rule ruled_out_for_code_rule(kCodeFamily, 30, ruled_out_for_code);
+std::optional<Diagnosis> image_at_fault(const Failure& failure) {
+  const std::optional<FailedCode> code = failed_code_of(failure);
+  std::optional<Diagnosis> found = code ? first_answer(kImageRules, *code) : std::nullopt;
+  return found ? std::optional(about_code(std::move(*found), *code)) : std::nullopt;
+}
+
+std::vector<std::string> ruled_out_for_code(const Failure& failure) {
+  const std::optional<FailedCode> code = failed_code_of(failure);
+  const FatbinEntry* entry = code ? code->image.chosen_entry(code->platform) : nullptr;
+  if (!code || entry == nullptr) return {};
+  return {fmt::format("the wrong architecture: {} has {}, which suits this GPU and driver", code->name,
+                      to_string(entry->code))};
+}
 
 }  // namespace cudatrace

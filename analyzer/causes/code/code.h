@@ -1,9 +1,9 @@
-// Device code that will not load. In the order of the rules over FailedCode, bytes that are no image come first, since
-// they say nothing about architectures. An image that does not fit comes next, since it never reaches the JIT.
+// Device code that will not load.
 #pragma once
 
+#include "analyzer/causes/catalogue.h"
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/failed_code.h"
+#include "analyzer/model/code/failed_code.h"
 
 namespace cudatrace {
 
@@ -32,9 +32,6 @@ std::string extract_command(const Process& process);
 
 // The result is one that the driver gives for bytes which it cannot read as an image.
 bool blames_the_bytes(const FailedCode& code);
-
-// For a load that began at `start` and never returned.
-std::optional<Diagnosis> stuck_on_truncated_file(const Process& process, std::string_view call, Time start);
 
 // `newest` is the last version of PTX that the driver compiles.
 Diagnosis ptx_newer_than_driver(const FailedCode& code, const Code& ptx, Version newest);

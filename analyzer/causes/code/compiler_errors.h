@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/model/code/compiler_run.h"
 
 namespace cudatrace {
 

@@ -2,10 +2,10 @@
 
 #include "analyzer/causes/code/code.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/launch.h"
-#include "analyzer/model/link_map.h"
+#include "analyzer/image/image.h"
+#include "analyzer/model/code/link_map.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 
@@ -80,6 +80,8 @@ Diagnosis stale_link(const FailedCode& code, const DeviceObject* object, const s
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> linked_for_another_gpu(const FailedCode& code) {
   const Platform gpu{.sm = code.platform.sm};
   if (gpu.sm == 0 || code.image.entries.empty() || code.image.chosen_entry(gpu) != nullptr) return std::nullopt;
@@ -131,10 +133,5 @@ std::optional<Diagnosis> missing_from_link(const FailedCode& code) {
   // If no object has it, the link is not to blame.
   return all_are_read ? std::nullopt : std::optional(stale_link(code, nullptr, symbol));
 }
-
-}  // namespace
-
-const Rule linked_for_another_gpu_rule(kCodeFamily, 40, linked_for_another_gpu);
-const Rule missing_from_link_rule(kCodeFamily, 60, missing_from_link);
 
 }  // namespace cudatrace

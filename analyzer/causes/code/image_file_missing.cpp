@@ -2,7 +2,6 @@
 #include <system_error>
 
 #include "analyzer/causes/code/code.h"
-#include "analyzer/model/machine.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -19,8 +18,6 @@ const Cause kImageFileMissing = add_cause({
     .codes = {"CUDA_ERROR_FILE_NOT_FOUND"},
 });
 
-namespace {
-
 std::optional<Diagnosis> image_file_missing(const FailedCode& code) {
   const ImageRecord& record = *code.image.record;
   if (record.form != format::ImageForm::missing_file) return std::nullopt;
@@ -35,7 +32,8 @@ std::optional<Diagnosis> image_file_missing(const FailedCode& code) {
   Diagnosis found(
       kImageFileMissing, Confidence::proven, "the kernel file {} {}", shell_quote(shortened(record.path, kPathLimit)),
       is_absent ? "does not exist" : "cannot be read: " + std::generic_category().message(record.file_error));
-  const std::string_view folder = working_folder_of(*code.process);
+  const std::string_view folder =
+      code.process->host_fact("working_folder").value_or(code.process->trace().process.working_folder);
   found.fact("working_folder", folder);
   if (!is_absent) {
     found.fix(Audience::user, "make it a file that this user can read");
@@ -48,9 +46,5 @@ std::optional<Diagnosis> image_file_missing(const FailedCode& code) {
   }
   return found;
 }
-
-}  // namespace
-
-const Rule image_file_missing_rule(kCodeFamily, 10, image_file_missing);
 
 }  // namespace cudatrace

@@ -66,6 +66,8 @@ Diagnosis wrong_input_type(const FailedCode& code, const LinkInputType& given, c
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> image_not_device_code(const FailedCode& code) {
   if (!blames_the_bytes(code)) return std::nullopt;
   if (code.image.record->form == format::ImageForm::unreadable && code.image.record->time != 0) {
@@ -101,9 +103,5 @@ std::optional<Diagnosis> image_not_device_code(const FailedCode& code) {
   }
   return found;
 }
-
-}  // namespace
-
-const Rule image_not_device_code_rule(kCodeFamily, 20, image_not_device_code);
 
 }  // namespace cudatrace

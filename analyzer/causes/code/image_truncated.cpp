@@ -1,5 +1,6 @@
 #include "analyzer/causes/code/code.h"
 #include "analyzer/image/ptx.h"
+#include "analyzer/model/process/open_calls.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -52,6 +53,25 @@ std::optional<Diagnosis> binary_cut_short(const FailedCode& code) {
   return found;
 }
 
+}  // namespace
+
+std::optional<Diagnosis> stuck_on_truncated_file(const Failure& failure) {
+  const OpenCall& call = *failure.as<OpenCall>();
+  if (call.effect() != Effect::load || !is_stuck(*failure.process, call)) return std::nullopt;
+  for (const ImageRecord* file : files_loaded_since(*failure.process, call.start)) {
+    const ImageRecord& record = *file;
+    auto found = shorter_than_its_headers(read_recorded_image(record), base_name(record.path), Confidence::likely);
+    if (!found) continue;
+    found->because("{} never returned. The driver reads past the end of such a file, and may hang or crash.",
+                   call.name);
+    found->harm = Harm::crash;
+    found->fact("image_path", record.path).fact("image_bytes", record.size);
+    found->fix(Audience::user, "{}", kReplaceTheFile);
+    return found;
+  }
+  return std::nullopt;
+}
+
 std::optional<Diagnosis> image_truncated(const FailedCode& code) {
   if (!blames_the_bytes(code) || !code.image.is_device_code()) return std::nullopt;
   if (code.image.integrity == RecordedImage::Integrity::whole) return std::nullopt;
@@ -65,22 +85,5 @@ std::optional<Diagnosis> image_truncated(const FailedCode& code) {
   }
   return found;
 }
-
-}  // namespace
-
-std::optional<Diagnosis> stuck_on_truncated_file(const Process& process, std::string_view call, Time start) {
-  for (const ImageRecord* file : files_loaded_since(process, start)) {
-    const ImageRecord& record = *file;
-    auto found = shorter_than_its_headers(read_recorded_image(record), base_name(record.path), Confidence::likely);
-    if (!found) continue;
-    found->because("{} never returned. The driver reads past the end of such a file, and may hang or crash.", call);
-    found->fact("image_path", record.path).fact("image_bytes", record.size);
-    found->fix(Audience::user, "{}", kReplaceTheFile);
-    return found;
-  }
-  return std::nullopt;
-}
-
-const Rule image_truncated_rule(kCodeFamily, 30, image_truncated);
 
 }  // namespace cudatrace

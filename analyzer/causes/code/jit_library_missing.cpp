@@ -1,6 +1,5 @@
 #include "analyzer/causes/code/code.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/libraries.h"
+#include "analyzer/model/host/libraries.h"
 
 namespace cudatrace {
 
@@ -16,8 +15,6 @@ const Cause kJitLibraryMissing = add_cause({
               "capability, or use Apptainer's --nv.",
     .codes = {"CUDA_ERROR_JIT_COMPILER_NOT_FOUND"},
 });
-
-namespace {
 
 std::optional<Diagnosis> jit_library_missing(const Failure& failure) {
   if (!failure.has_result(result::kJitCompilerNotFound)) return std::nullopt;
@@ -39,9 +36,5 @@ std::optional<Diagnosis> jit_library_missing(const Failure& failure) {
             "copying libcuda into it.");
   return found;
 }
-
-}  // namespace
-
-const Rule jit_library_missing_rule(kCodeFamily, 20, jit_library_missing);
 
 }  // namespace cudatrace

@@ -2,8 +2,7 @@
 
 #include "analyzer/causes/code/code.h"
 #include "analyzer/image/releases.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/model/process/calls.h"
 
 namespace cudatrace {
 
@@ -35,7 +34,7 @@ enum JitOption : uint8_t {
 };
 
 std::string jit_option_name(const Process& process, uint64_t key) {
-  const std::string_view name = enumerator_name(process, "CUjit_option", key);
+  const std::string_view name = process.trace().enumerator("CUjit_option", key);
   return name.empty() ? fmt::format("option {}", key) : std::string(name);
 }
 
@@ -62,9 +61,9 @@ std::optional<Diagnosis> refused_options(const Failure& failure, Words options) 
     return conflict(Confidence::proven, call + " was given CU_JIT_FALLBACK_STRATEGY, which the linker does not take",
                     "drop CU_JIT_FALLBACK_STRATEGY");
   }
-  const bool has_option_names = !enumerator_name(process, "CUjit_option", kJitTarget).empty();
+  const bool has_option_names = !process.trace().enumerator("CUjit_option", kJitTarget).empty();
   for (const auto& [key, value] : options.pairs()) {
-    if (!has_option_names || !enumerator_name(process, "CUjit_option", key).empty()) continue;
+    if (!has_option_names || !process.trace().enumerator("CUjit_option", key).empty()) continue;
     return conflict(Confidence::likely, fmt::format("{} was given option {}, which is no known JIT option", call, key),
                     "check that the count of options matches the two arrays, and that they are not swapped");
   }
@@ -86,8 +85,10 @@ std::optional<Diagnosis> refused_options(const Failure& failure, Words options) 
   return std::nullopt;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> jit_options_conflict(const Failure& failure) {
-  const Words options = jit_options_of(failure.innermost());
+  const Words options = failure.innermost().items.words(ItemType::jit_options);
   if (options.empty() || !failure.has_result(result::kInvalidValue)) return std::nullopt;
   std::optional<Diagnosis> found = refused_options(failure, options);
   if (!found) return std::nullopt;
@@ -100,9 +101,5 @@ std::optional<Diagnosis> jit_options_conflict(const Failure& failure) {
   }
   return found;
 }
-
-}  // namespace
-
-const Rule jit_options_conflict_rule(kCodeFamily, 10, jit_options_conflict);
 
 }  // namespace cudatrace

@@ -1,8 +1,7 @@
 #include <ranges>
 
 #include "analyzer/causes/code/code.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/model/process/calls.h"
 #include "analyzer/support/spelling.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
@@ -89,6 +88,8 @@ Diagnosis registered_but_not_compiled(const FailedCode& code, std::string_view w
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> name_not_in_image(const FailedCode& code) {
   const Call& lookup = code.failure->innermost();
   const std::optional<std::string_view> wanted = looked_up_name(lookup);
@@ -122,9 +123,5 @@ std::optional<Diagnosis> name_not_in_image(const FailedCode& code) {
   }
   return found;
 }
-
-}  // namespace
-
-const Rule name_not_in_image_rule(kCodeFamily, 70, name_not_in_image);
 
 }  // namespace cudatrace

@@ -34,6 +34,18 @@ void advise_on_symbol(Diagnosis& found, std::string_view symbol) {
   }
 }
 
+}  // namespace
+
+std::optional<Diagnosis> unresolved_symbol(const Refusal& refusal) {
+  const auto error = std::ranges::find_if(refusal.errors, &CompilerError::is_unresolved_symbol);
+  if (error == refusal.errors.end()) return std::nullopt;
+  Diagnosis found(kLinkUnresolvedSymbol, Confidence::proven, "{} refers to {}, which nothing defines", refusal.input,
+                  short_name(demangle(error->subject)));
+  show_errors(found, refusal);
+  advise_on_symbol(found, error->subject);
+  return found;
+}
+
 std::optional<Diagnosis> never_linked(const FailedCode& code) {
   if (code.is_link_input() || code.image.entries.empty() || code.has_result({result::kNotFound})) return std::nullopt;
   const auto is_lto = [](const FatbinEntry& entry) { return entry.code.kind == CodeKind::lto_ir; };
@@ -52,19 +64,5 @@ std::optional<Diagnosis> never_linked(const FailedCode& code) {
   advise_on_symbol(found, names->undefined.front());
   return found;
 }
-
-}  // namespace
-
-std::optional<Diagnosis> unresolved_symbol(const Refusal& refusal) {
-  const auto error = std::ranges::find_if(refusal.errors, &CompilerError::is_unresolved_symbol);
-  if (error == refusal.errors.end()) return std::nullopt;
-  Diagnosis found(kLinkUnresolvedSymbol, Confidence::proven, "{} refers to {}, which nothing defines", refusal.input,
-                  short_name(demangle(error->subject)));
-  show_errors(found, refusal);
-  advise_on_symbol(found, error->subject);
-  return found;
-}
-
-const Rule never_linked_rule(kCodeFamily, 90, never_linked);
 
 }  // namespace cudatrace

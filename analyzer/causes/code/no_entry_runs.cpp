@@ -1,14 +1,32 @@
 // No entry of an image runs here, because of the GPU, the driver or the environment.
+#include <fmt/core.h>
+#include <array>
 #include <cstdlib>
+#include <optional>
 #include <ranges>
+#include <set>
+#include <string>
+#include <vector>
 
 #include "analyzer/causes/code/build_advice.h"
+#include "analyzer/causes/code/code.h"
 #include "analyzer/causes/phrases.h"
+#include "analyzer/image/host_file.h"
+#include "analyzer/image/image.h"
 #include "analyzer/image/releases.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/link_map.h"
-#include "analyzer/model/machine.h"
+#include "analyzer/model/code/compiler_run.h"
+#include "analyzer/model/code/failed_code.h"
+#include "analyzer/model/code/link_map.h"
+#include "analyzer/model/code/recorded_image.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/host/libraries.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/process/process.h"
+#include "analyzer/model/work/launch.h"
+#include "analyzer/support/text.h"
+#include "analyzer/symbols/names.h"
 
 namespace cudatrace {
 
@@ -82,6 +100,28 @@ const Cause kImageFormatTooNew = add_cause({
 
 namespace {
 
+// The binaries whose runtime loads their code where no call shows it.
+// A static cudart before 12 loads through private tables.
+std::vector<const Binary*> binaries_with_hidden_loads(const Process& process) {
+  constexpr int kFirstWrapped = 11000;
+  constexpr int kFirstWithPublicLoads = 12000;
+  std::set<Id> owners;
+  for (const CudaRuntime& runtime : runtimes_of(process)) {
+    if (runtime.is_static && runtime.version < kFirstWithPublicLoads && belongs_to_program(runtime)) {
+      owners.insert(runtime.binary->id);
+    }
+    // A shared one that is too old to be wrapped serves the binaries whose sections the shim read.
+    if (!runtime.is_static && runtime.version != 0 && runtime.version < kFirstWrapped) {
+      for (const auto& [binary, sections] : process.trace().module_ids) owners.insert(binary);
+    }
+  }
+  std::vector<const Binary*> binaries;
+  for (const Id owner : owners) {
+    if (const Binary* binary = process.binary(owner)) binaries.push_back(binary);
+  }
+  return binaries;
+}
+
 class LostEntries {
  public:
   explicit LostEntries(const FailedCode& code) : platform_(code.platform), codes_(codes_of(code.image.entries)) {
@@ -109,9 +149,7 @@ class LostEntries {
   std::vector<Code> codes_;
 };
 
-Time time_of_failure(const FailedCode& code) {
-  return code.failure != nullptr ? code.failure->call->finish() : kEndOfTime;
-}
+Time time_of_failure(const FailedCode& code) { return code.failure != nullptr ? code.failure->end : kEndOfTime; }
 
 bool has_ptx(const FailedCode& code) {
   return std::ranges::any_of(code.image.entries, [](const FatbinEntry& e) { return e.code.kind == CodeKind::ptx; });
@@ -126,7 +164,7 @@ void show_entries_and_gap(Diagnosis& found, const FailedCode& code, std::string_
 }
 
 void advise_other_gpu(Diagnosis& found, const FailedCode& code) {
-  for (const auto& [ordinal, device] : devices_of(*code.process)) {
+  for (const auto& [ordinal, device] : code.process->trace().devices) {
     if (code.image.chosen_entry(platform_of(*code.process, &device, time_of_failure(code))) == nullptr) continue;
     found.fix(Audience::user, "or run it on device {} ({}), for which it has code", ordinal, device_label(device));
     return;
@@ -243,18 +281,9 @@ bool loaded_for_this_gpu(const FailedCode& code) {
   return is_lookup_error && code.image.chosen_entry({.sm = code.platform.sm}) != nullptr;
 }
 
-std::optional<Diagnosis> no_entry_runs(const FailedCode& code) {
-  if (code.platform.sm == 0 || code.image.integrity == RecordedImage::Integrity::damaged) return std::nullopt;
-  if (code.image.chosen_entry(code.platform) != nullptr || loaded_for_this_gpu(code)) return std::nullopt;
-  const LostEntries entries(code);
-  if (entries.lost_as(FitReason::unreadable) != nullptr) return std::nullopt;
-  if (auto found = entry_held_back(code, entries)) return found;
-  return built_for_other_gpus(code, entries);
-}
-
 // Whether the last thing that the program asked of CUDA came from this binary.
 bool made_last_call(const Process& process, const Binary& binary) {
-  for (const Call& call : recorded_calls(process) | std::views::reverse) {
+  for (const Call& call : process.trace().calls | std::views::reverse) {
     if (call.stack == 0 || process.stacks().is_in_exit(call.stack)) continue;
     return std::ranges::count(process.stacks().binaries(call.stack), &binary) != 0;
   }
@@ -263,7 +292,7 @@ bool made_last_call(const Process& process, const Binary& binary) {
 
 std::optional<Diagnosis> hidden_runtime_has_no_code(const Process& process, const Binary& binary) {
   std::optional<FailedCode> code;
-  for (const auto& [ordinal, device] : devices_of(process) | std::views::reverse) {
+  for (const auto& [ordinal, device] : process.trace().devices | std::views::reverse) {
     code = unfit_code_in(process, binary, device, kEndOfTime);
     if (!code || code->is_guess) return std::nullopt;
   }
@@ -273,18 +302,29 @@ std::optional<Diagnosis> hidden_runtime_has_no_code(const Process& process, cons
   if (!found) return std::nullopt;
   found->because("None of its kernels can have run. Its CUDA runtime refuses them where no call shows it.");
   const bool was_in_use = process.last_launch() == 0 || made_last_call(process, binary);
-  found->outcome = was_in_use ? Outcome::suspected : Outcome::harmless;
-  for (const Failure& failure : process.failures()) {
-    const bool is_its_refusal = failure.result == result::kUnseen &&
-                                std::ranges::count(process.stacks().binaries(failure.stack()), &binary) != 0;
+  if (was_in_use) found->harm = Harm::crash;
+  for (const Failure& failure : cuda_failures(process)) {
+    const bool is_its_refusal =
+        failure.result == result::kUnseen && std::ranges::count(process.stacks().binaries(failure.stack), &binary) != 0;
     if (is_its_refusal) found->claims.push_back(&failure);
   }
   return about_code(std::move(*found), *code);
 }
 
+}  // namespace
+
+std::optional<Diagnosis> no_entry_runs(const FailedCode& code) {
+  if (code.platform.sm == 0 || code.image.integrity == RecordedImage::Integrity::damaged) return std::nullopt;
+  if (code.image.chosen_entry(code.platform) != nullptr || loaded_for_this_gpu(code)) return std::nullopt;
+  const LostEntries entries(code);
+  if (entries.lost_as(FitReason::unreadable) != nullptr) return std::nullopt;
+  if (auto found = entry_held_back(code, entries)) return found;
+  return built_for_other_gpus(code, entries);
+}
+
 // Where a runtime hides its loads and CUPTI did not watch it, the only evidence is what its binary holds.
 std::vector<Diagnosis> code_never_ran(const Process& process) {
-  const bool refusal_was_seen = std::ranges::any_of(process.failures(), [](const Failure& failure) {
+  const bool refusal_was_seen = std::ranges::any_of(cuda_failures(process), [](const Failure& failure) {
     return failure.runtime != nullptr && failure.has_result({result::kInvalidDeviceFunction, result::kNoBinaryForGpu});
   });
   std::vector<Diagnosis> all;
@@ -294,10 +334,5 @@ std::vector<Diagnosis> code_never_ran(const Process& process) {
   }
   return all;
 }
-
-}  // namespace
-
-const Rule no_entry_runs_rule(kCodeFamily, 50, no_entry_runs);
-const Rule code_never_ran_rule(kCodeFamily, 50, code_never_ran);
 
 }  // namespace cudatrace

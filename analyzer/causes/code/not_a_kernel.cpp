@@ -1,10 +1,13 @@
 // A launch named an address that no runtime knows: a kernel whose registration was lost, or no kernel at all.
+#include <fmt/core.h>
+#include <optional>
 #include <set>
+#include <string>
 
 #include "analyzer/causes/code/code.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/launched_address.h"
-#include "analyzer/model/libraries.h"
+#include "analyzer/model/code/launched_address.h"
+#include "analyzer/model/code/link_map.h"
+#include "analyzer/model/host/libraries.h"
 #include "analyzer/symbols/names.h"
 
 namespace cudatrace {
@@ -23,6 +26,13 @@ const Cause kNotAKernel = add_cause({
 });
 
 namespace {
+
+// The program itself passed null to the runtime as a kernel.
+// A launch stub passes on a null handle when it could not look its kernel up, which is not the program's doing.
+bool was_given_null_kernel(const Failure& failure) {
+  return failure.call->is_runtime() && failure.call->find(Role::kernel) == 0 &&
+         !failure.call->name().starts_with("__cuda");
+}
 
 Confidence link_fault_confidence(const LaunchedAddress& address, bool is_own_object) {
   return address.is_kernel.value_or(false) && is_own_object ? Confidence::proven : Confidence::likely;
@@ -125,10 +135,12 @@ std::optional<Diagnosis> lost_or_no_kernel(const LaunchedAddress& address) {
   }
   if (address.is_kernel.value_or(false)) return std::nullopt;
   // Another binary's kernel is registered with that binary's own runtime, and without a name it looks just like this.
-  const auto callers = address.failure->process->stacks().binaries(address.failure->stack());
+  const auto callers = address.failure->process->stacks().binaries(address.failure->stack);
   if (!address.is_kernel && std::ranges::count(callers, address.binary) == 0) return std::nullopt;
   return ordinary_function(address);
 }
+
+}  // namespace
 
 std::optional<Diagnosis> unregistered_function(const Failure& failure) {
   if (!failure.has_result({result::kInvalidDeviceFunction, result::kInvalidHandle})) return std::nullopt;
@@ -149,9 +161,5 @@ std::optional<Diagnosis> unregistered_function(const Failure& failure) {
   if (!address.symbol.mangled.empty()) found->fact("function", demangle(address.symbol.mangled));
   return found;
 }
-
-}  // namespace
-
-const Rule unregistered_function_rule(kCodeFamily, 40, unregistered_function);
 
 }  // namespace cudatrace

@@ -2,6 +2,7 @@
 #include "analyzer/causes/code/compiler_errors.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/image/chip_instructions.h"
+#include "analyzer/model/process/attributes.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {

@@ -67,6 +67,20 @@ std::optional<Diagnosis> ptx_without_log(const FailedCode& code) {
   return found;
 }
 
+}  // namespace
+
+Diagnosis invalid_ptx(const Refusal& refusal) {
+  const CompilerError& first = refusal.errors.at(0);
+  Diagnosis found(kPtxInvalid, Confidence::proven, "{} does not compile: {}", refusal.input, first.text);
+  show_errors(found, refusal);
+  const auto newest = std::ranges::max_element(refusal.errors, {}, &CompilerError::needs_ptx)->needs_ptx;
+  if (newest) found.fix(Audience::author, "raise the PTX's .version to {} or later", to_string(*newest));
+  if (!std::ranges::all_of(refusal.errors, [](const CompilerError& error) { return error.needs_ptx.has_value(); })) {
+    found.fix(Audience::author, "correct the PTX, or the inline assembly or generator that it came from");
+  }
+  return found;
+}
+
 std::optional<Diagnosis> ptx_refused(const FailedCode& code) {
   const JitLog* log = jit_log_of(code);
   Refusal refusal{.compiler = std::string(kDriverCompiler), .input = code.name, .device = code.device};
@@ -89,21 +103,5 @@ std::optional<Diagnosis> ptx_refused(const FailedCode& code) {
   if (chosen != nullptr ? chosen->code.kind != CodeKind::ptx : text.empty()) return std::nullopt;
   return ptx_with_errors(code, refusal, text);
 }
-
-}  // namespace
-
-Diagnosis invalid_ptx(const Refusal& refusal) {
-  const CompilerError& first = refusal.errors.at(0);
-  Diagnosis found(kPtxInvalid, Confidence::proven, "{} does not compile: {}", refusal.input, first.text);
-  show_errors(found, refusal);
-  const auto newest = std::ranges::max_element(refusal.errors, {}, &CompilerError::needs_ptx)->needs_ptx;
-  if (newest) found.fix(Audience::author, "raise the PTX's .version to {} or later", to_string(*newest));
-  if (!std::ranges::all_of(refusal.errors, [](const CompilerError& error) { return error.needs_ptx.has_value(); })) {
-    found.fix(Audience::author, "correct the PTX, or the inline assembly or generator that it came from");
-  }
-  return found;
-}
-
-const Rule ptx_refused_rule(kCodeFamily, 80, ptx_refused);
 
 }  // namespace cudatrace

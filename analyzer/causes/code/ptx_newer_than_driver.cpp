@@ -1,7 +1,13 @@
+#include <fmt/core.h>
+#include <string>
+
 #include "analyzer/causes/code/build_advice.h"
+#include "analyzer/causes/code/code.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/image/releases.h"
-#include "analyzer/model/libraries.h"
+#include "analyzer/model/code/failed_code.h"
+#include "analyzer/model/host/libraries.h"
+#include "analyzer/model/process/process.h"
 
 namespace cudatrace {
 
@@ -19,6 +25,11 @@ const Cause kPtxNewerThanDriver = add_cause({
 });
 
 namespace {
+
+// The NVRTC that compiled something for the process. Null when none did.
+const Binary* nvrtc_in_use(const Process& process) {
+  return process.trace().compilations.empty() ? nullptr : loaded_library(process, "libnvrtc.so");
+}
 
 std::string producer_of(const FailedCode& code, const Code& ptx) {
   const Version toolkit = code.image.toolkit();

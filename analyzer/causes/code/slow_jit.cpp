@@ -1,9 +1,13 @@
 #include <algorithm>
+#include <functional>
+#include <map>
+#include <vector>
 
 #include "analyzer/causes/code/build_advice.h"
 #include "analyzer/causes/code/code.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/slow_images.h"
+#include "analyzer/model/code/failed_code.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/process/calls.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -20,6 +24,42 @@ const Cause kSlowJit = add_cause({
 });
 
 namespace {
+
+struct SlowImage {
+  FailedCode code;
+  const Call* slowest = nullptr;
+  Time time = 0;
+};
+
+// Loading a cubin, or PTX from the cache, takes less than this.
+constexpr Time kShortestCompilation = kSecond / 20;
+
+Time duration_of_load(const Call& call) { return call.finish() - call.start; }
+
+// The images whose PTX the driver compiled, the slowest first. With lazy loading it may do so at the look-up.
+std::vector<SlowImage> slow_images(const Process& process) {
+  std::map<Id, SlowImage> by_image;
+  for (const Call& call : process.trace().calls) {
+    const bool loads = call.is_driver() && (call.effect() == Effect::load || call.effect() == Effect::lookup);
+    if (!loads || !call.succeeded() || duration_of_load(call) < kShortestCompilation) continue;
+    const Kernel* kernel = kernel_of(process, call);
+    SlowImage& slow = by_image[call.image == 0 && kernel != nullptr ? kernel->image : call.image];
+    slow.time += duration_of_load(call);
+    if (slow.slowest == nullptr || duration_of_load(call) > duration_of_load(*slow.slowest)) slow.slowest = &call;
+  }
+  std::vector<SlowImage> images;
+  for (auto& [id, slow] : by_image) {
+    const ImageRecord* record = find_id(process.trace().images, id);
+    if (record == nullptr) continue;
+    slow.code = code_loaded_by(process, *slow.slowest, *record);
+    const FatbinEntry* entry = slow.code.image.chosen_entry(slow.code.platform);
+    if (slow.code.platform.sm != 0 && entry != nullptr && entry->code.kind == CodeKind::ptx) {
+      images.push_back(std::move(slow));
+    }
+  }
+  std::ranges::stable_sort(images, std::greater(), &SlowImage::time);
+  return images;
+}
 
 constexpr Time kSlowJitTime = kSecond;
 
@@ -38,6 +78,8 @@ void explain_cache(Diagnosis& found, const Process& process, Time time) {
     found.fix(Audience::user, "point CUDA_CACHE_PATH at a volume, since a container's own files are thrown away");
   }
 }
+
+}  // namespace
 
 std::vector<Diagnosis> slow_jit(const Process& process) {
   const std::vector<SlowImage> images = slow_images(process);
@@ -66,12 +108,7 @@ std::vector<Diagnosis> slow_jit(const Process& process) {
   explain_cache(found, process, call->start);
   found.stack = process.stack(call->stack);
   found.time = call->start;
-  found.outcome = Outcome::harmless;
   return {about_code(std::move(found), code)};
 }
-
-}  // namespace
-
-const Rule slow_jit_rule(kCodeFamily, 90, slow_jit);
 
 }  // namespace cudatrace

@@ -1,8 +1,9 @@
 // Compilers that the program runs: NVRTC and nvJitLink as libraries, nvcc and its tools as child processes.
 #pragma once
 
+#include "analyzer/causes/catalogue.h"
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/model/code/compiler_run.h"
 
 namespace cudatrace {
 

@@ -2,8 +2,8 @@
 
 #include "analyzer/causes/code/compiler_errors.h"
 #include "analyzer/causes/compile/compile.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/failed_code.h"
+#include "analyzer/model/code/failed_code.h"
+#include "analyzer/model/process/calls.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -24,28 +24,11 @@ const Cause kCompileError = add_cause({
               "CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED", "CUFFT_NVRTC_FAILURE"},
 });
 
+CUDATRACE_RULES(kCompilerRules, Rule<CompilerRun>, compiler_lacks_arch, header_missing, bad_device_code);
+
 namespace {
 
 constexpr size_t kOptionsLineLimit = 400;
-
-std::optional<Diagnosis> driver_link_refused(const Failure& failure) {
-  if (!is_link_step(failure.innermost())) return std::nullopt;
-  const JitLog* log = jit_log_of(failure);
-  if (log == nullptr) return std::nullopt;
-  const Refusal refusal{.compiler = "the driver's linker",
-                        .input = "the code being linked",
-                        .errors = read_compiler_errors(log->errors),
-                        .device = failure.device()};
-  if (refusal.errors.empty()) return std::nullopt;
-  if (auto found = unresolved_symbol(refusal)) return found;
-  if (auto found = feature_above_target(refusal)) return found;
-  if (refusal.errors.front().is_in_ptx) return invalid_ptx(refusal);
-  Diagnosis found(kCompileError, Confidence::proven, "the driver cannot link this code: {}",
-                  refusal.errors.front().text);
-  show_errors(found, refusal);
-  found.fix(Audience::author, "correct the linker's inputs: each symbol needs one definition, built for this GPU");
-  return found;
-}
 
 Diagnosis other_compile_error(const CompilerRun& run) {
   const Refusal& refusal = run.refusal;
@@ -75,7 +58,7 @@ Diagnosis other_compile_error(const CompilerRun& run) {
 }  // namespace
 
 Diagnosis why_compilation_failed(const CompilerRun& run) {
-  std::optional<Diagnosis> specific = first_answer(run);
+  std::optional<Diagnosis> specific = first_answer(kCompilerRules, run);
   Diagnosis found = specific ? std::move(*specific) : other_compile_error(run);
   std::vector<std::string> options;
   options.reserve(run.options.size());
@@ -87,6 +70,23 @@ Diagnosis why_compilation_failed(const CompilerRun& run) {
   return found;
 }
 
-const Rule driver_link_refused_rule(kCompileFamily, 10, driver_link_refused);
+std::optional<Diagnosis> driver_link_refused(const Failure& failure) {
+  if (!is_link_step(failure.innermost())) return std::nullopt;
+  const JitLog* log = jit_log_of(failure);
+  if (log == nullptr) return std::nullopt;
+  const Refusal refusal{.compiler = "the driver's linker",
+                        .input = "the code being linked",
+                        .errors = read_compiler_errors(log->errors),
+                        .device = failure.device()};
+  if (refusal.errors.empty()) return std::nullopt;
+  if (auto found = unresolved_symbol(refusal)) return found;
+  if (auto found = feature_above_target(refusal)) return found;
+  if (refusal.errors.front().is_in_ptx) return invalid_ptx(refusal);
+  Diagnosis found(kCompileError, Confidence::proven, "the driver cannot link this code: {}",
+                  refusal.errors.front().text);
+  show_errors(found, refusal);
+  found.fix(Audience::author, "correct the linker's inputs: each symbol needs one definition, built for this GPU");
+  return found;
+}
 
 }  // namespace cudatrace

@@ -35,6 +35,8 @@ bool is_host_header(std::string_view header) {
   return !contains(header, ".") || std::ranges::count(kNames, header) != 0;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> header_missing(const CompilerRun& run) {
   const auto error =
       std::ranges::find_if_not(run.refusal.errors, [](const auto& e) { return e.missing_header.empty(); });
@@ -61,9 +63,5 @@ std::optional<Diagnosis> header_missing(const CompilerRun& run) {
   }
   return found;
 }
-
-}  // namespace
-
-const Rule header_missing_rule(kCompileFamily, 20, header_missing);
 
 }  // namespace cudatrace

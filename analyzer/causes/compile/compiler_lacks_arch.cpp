@@ -1,6 +1,7 @@
 #include "analyzer/causes/code/compiler_errors.h"
 #include "analyzer/causes/compile/compile.h"
 #include "analyzer/image/releases.h"
+#include "analyzer/model/process/attributes.h"
 
 namespace cudatrace {
 
@@ -68,6 +69,8 @@ void advise_on_architecture(Diagnosis& found, const CompilerRun& run, Arch arch)
   }
 }
 
+}  // namespace
+
 std::optional<Diagnosis> compiler_lacks_arch(const CompilerRun& run) {
   const std::optional<Arch> arch = refused_architecture(run);
   if (!arch) return std::nullopt;
@@ -82,9 +85,5 @@ std::optional<Diagnosis> compiler_lacks_arch(const CompilerRun& run) {
   advise_on_architecture(found, run, *arch);
   return found;
 }
-
-}  // namespace
-
-const Rule compiler_lacks_arch_rule(kCompileFamily, 10, compiler_lacks_arch);
 
 }  // namespace cudatrace

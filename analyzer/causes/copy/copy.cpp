@@ -1,19 +1,17 @@
 #include "analyzer/causes/copy/copy.h"
 
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/process/attributes.h"
 #include "analyzer/support/saturating.h"
 
 namespace cudatrace {
-namespace {
 
-std::optional<Diagnosis> refused_transfer(const Failure& failure) {
-  using namespace result;
-  if (!failure.has_result({kInvalidValue, kInvalidPitch, kInvalidDevicePointer, kInvalidMemcpyDirection}))
-    return std::nullopt;
-  const std::optional<Transfer> transfer = transfer_of(failure);
-  return transfer ? first_answer(failure, *transfer) : std::nullopt;
-}
+using TransferRule = Rule<Failure, Transfer>;
+CUDATRACE_RULES(kTransferRules, TransferRule, copy_pitch, copy_with_null, copy_after_free, copy_direction, copy_overrun,
+                copy_past_array, copy_past_symbol, copy_beyond_allocation, copy_needs_pinned);
+
+namespace {
 
 std::string side_check(const TransferSide& side) {
   const Pointee& pointee = side.pointee;
@@ -33,15 +31,6 @@ std::string ability_check(const Device& device) {
                      has(DeviceAttribute::unified_addressing), has(DeviceAttribute::integrated));
 }
 
-std::vector<std::string> copy_checks(const Failure& failure) {
-  const std::optional<Transfer> transfer = transfer_of(failure);
-  if (!transfer) return {};
-  std::vector<std::string> checks;
-  for (const TransferSide& side : transfer->sides) checks.push_back(side_check(side));
-  if (const Device* device = failure.device()) checks.push_back(ability_check(*device));
-  return checks;
-}
-
 }  // namespace
 
 uint64_t allocated_pitch(const Pointee& pointee) {
@@ -52,7 +41,21 @@ bool side_fits(const TransferSide& side) {
   return side.pointee.is(Pointee::State::live) && capped_sum(side.pointee.offset(), side.span) <= side.pointee.size;
 }
 
-const Rule refused_transfer_rule(kCopyFamily, 10, refused_transfer);
-const Rule copy_checks_rule(kCopyFamily, 10, copy_checks);
+std::optional<Diagnosis> refused_transfer(const Failure& failure) {
+  using namespace result;
+  if (!failure.has_result({kInvalidValue, kInvalidPitch, kInvalidDevicePointer, kInvalidMemcpyDirection}))
+    return std::nullopt;
+  const std::optional<Transfer> transfer = transfer_of(failure);
+  return transfer ? first_answer(kTransferRules, failure, *transfer) : std::nullopt;
+}
+
+std::vector<std::string> copy_checks(const Failure& failure) {
+  const std::optional<Transfer> transfer = transfer_of(failure);
+  if (!transfer) return {};
+  std::vector<std::string> checks;
+  for (const TransferSide& side : transfer->sides) checks.push_back(side_check(side));
+  if (const Device* device = failure.device()) checks.push_back(ability_check(*device));
+  return checks;
+}
 
 }  // namespace cudatrace

@@ -1,8 +1,8 @@
 // Copies and memsets that CUDA refuses. Most rules here take the failure and its Transfer.
 #pragma once
 
-#include "analyzer/causes/rule.h"
-#include "analyzer/model/transfer.h"
+#include "analyzer/causes/catalogue.h"
+#include "analyzer/model/memory/transfer.h"
 
 namespace cudatrace {
 

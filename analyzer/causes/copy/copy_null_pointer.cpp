@@ -1,8 +1,8 @@
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/allocations.h"
-#include "analyzer/model/coverage.h"
+#include "analyzer/model/failures/allocations.h"
+#include "analyzer/model/process/coverage.h"
 
 namespace cudatrace {
 
@@ -20,7 +20,7 @@ namespace {
 
 // A pointer that a failed allocation left alone holds null, or whatever it held before.
 std::optional<Diagnosis> unallocated(const Failure& failure, const Transfer& transfer, const TransferSide& side) {
-  std::vector<const Failure*> allocations = unanswered_allocations(failure, failure.time());
+  std::vector<const Failure*> allocations = unanswered_allocations(failure, failure.time);
   const auto asked_for = [](const Failure* allocation) { return request_of(*allocation).value_or(MemoryRequest()); };
   std::erase_if(allocations, [&](const Failure* allocation) {
     return side.declared == TransferSide::Place::host && asked_for(allocation).space == MemoryRequest::Space::device;
@@ -38,6 +38,8 @@ std::optional<Diagnosis> unallocated(const Failure& failure, const Transfer& tra
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> copy_with_null(const Failure& failure, const Transfer& transfer) {
   for (const TransferSide& side : transfer.sides) {
     if (!side.pointee.is(Pointee::State::null) && !side.pointee.is(Pointee::State::nothing)) continue;
@@ -54,9 +56,5 @@ std::optional<Diagnosis> copy_with_null(const Failure& failure, const Transfer& 
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule copy_with_null_rule(kCopyFamily, 20, copy_with_null);
 
 }  // namespace cudatrace

@@ -2,8 +2,9 @@
 
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/allocations.h"
-#include "analyzer/model/coverage.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/allocations.h"
+#include "analyzer/model/process/coverage.h"
 #include "analyzer/support/saturating.h"
 
 namespace cudatrace {
@@ -46,8 +47,8 @@ std::string_view verb_of(const Transfer& transfer, const TransferSide& side) {
 
 // An earlier allocation at the same address, which the range would have fitted.
 const Object* larger_predecessor(const Failure& failure, const TransferSide& side) {
-  for (const Object* older : failure.process->objects().history_at(side.address, failure.time())) {
-    if (is_alive(*older, failure.time()) || !is_addressable(older->kind)) continue;
+  for (const Object* older : failure.process->objects().history_at(side.address, failure.time)) {
+    if (is_alive(*older, failure.time) || !is_addressable(older->kind)) continue;
     return older->handle == side.address && side.span <= older->size ? older : nullptr;
   }
   return nullptr;
@@ -70,6 +71,8 @@ void explain_span(Diagnosis& found, const Transfer& transfer, const TransferSide
                   ratio);
   }
 }
+
+}  // namespace
 
 std::optional<Diagnosis> copy_overrun(const Failure& failure, const Transfer& transfer) {
   const auto side = std::ranges::max_element(transfer.sides, {}, [](const TransferSide& candidate) {
@@ -108,7 +111,7 @@ std::optional<Diagnosis> copy_beyond_allocation(const Failure& failure, const Tr
   constexpr uint64_t kWidestElement = 16;
   for (const TransferSide& side : transfer.sides) {
     if (!side.pointee.is(Pointee::State::nothing) || !Coverage(*failure.process).all_allocations()) continue;
-    const Object* below = memory_below(*failure.process, side.address, failure.time());
+    const Object* below = memory_below(*failure.process, side.address, failure.time);
     if (below == nullptr || side.address - below->handle >= capped_product(below->size, kWidestElement)) continue;
     Diagnosis found(kCopyOutOfBounds, Confidence::likely, "{} {} {} at offset {} of an allocation that has only {}",
                     failure.name(), verb_of(transfer, side), exact_size(side.span), side.address - below->handle,
@@ -127,7 +130,7 @@ std::optional<Diagnosis> copy_past_symbol(const Failure& failure, const Transfer
   const uint64_t size = std::ranges::max(variables, {}, &Object::size)->size;
   const uint64_t offset = (*failure.call)[Role::offset];
   if (capped_sum(offset, transfer.bytes()) <= size) return std::nullopt;
-  const bool known = variables.size() == 1 && variables.front()->created.time >= failure.time();
+  const bool known = variables.size() == 1 && variables.front()->created.time >= failure.time;
   Diagnosis found(kCopyOutOfBounds, known ? Confidence::proven : Confidence::likely,
                   "{} copies {} at offset {}, but its __device__ variable has {} {}", failure.name(),
                   exact_size(transfer.bytes()), offset, variables.size() == 1 ? "only" : "at most", exact_size(size));
@@ -158,12 +161,5 @@ std::optional<Diagnosis> copy_past_array(const Failure& failure, const Transfer&
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule copy_overrun_rule(kCopyFamily, 50, copy_overrun);
-const Rule copy_past_array_rule(kCopyFamily, 60, copy_past_array);
-const Rule copy_past_symbol_rule(kCopyFamily, 70, copy_past_symbol);
-const Rule copy_beyond_allocation_rule(kCopyFamily, 80, copy_beyond_allocation);
 
 }  // namespace cudatrace

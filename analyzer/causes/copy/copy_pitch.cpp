@@ -1,6 +1,7 @@
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/process/attributes.h"
 
 namespace cudatrace {
 
@@ -28,6 +29,8 @@ std::string pitch_fault(const Failure& failure, const Transfer& transfer, const 
   return limit != 0 && side.pitch > limit ? fmt::format("above this GPU's limit of {}", limit) : "";
 }
 
+}  // namespace
+
 std::optional<Diagnosis> copy_pitch(const Failure& failure, const Transfer& transfer) {
   if (!transfer.pitched) return std::nullopt;
   for (const TransferSide& side : transfer.sides) {
@@ -50,9 +53,5 @@ std::optional<Diagnosis> copy_pitch(const Failure& failure, const Transfer& tran
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule copy_pitch_rule(kCopyFamily, 10, copy_pitch);
 
 }  // namespace cudatrace

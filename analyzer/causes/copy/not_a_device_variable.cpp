@@ -1,9 +1,9 @@
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/link_map.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/code/link_map.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/host/startup.h"
 
 namespace cudatrace {
 
@@ -31,19 +31,21 @@ bool may_be_a_lost_variable(const Failure& failure, const Binary& binary) {
   };
   const auto failed_to_load = [](const Failure& earlier) { return earlier.image() != nullptr; };
   return !modules.compiled.empty() || !modules.device_linked.empty() ||
-         std::ranges::count(process.stacks().binaries(failure.stack()), &binary) == 0 ||
+         std::ranges::count(process.stacks().binaries(failure.stack), &binary) == 0 ||
          (process.last_launch() == 0 && std::ranges::any_of(runtimes_of(process), loads_unseen)) ||
          std::ranges::any_of(failures_before(failure), failed_to_load);
 }
+
+}  // namespace
 
 std::optional<Diagnosis> not_a_device_variable(const Failure& failure) {
   const std::optional<uint64_t> symbol = failure.call->find(Role::symbol);
   if (!symbol || !failure.has_result(result::kInvalidSymbol) || failure.driver != nullptr) return std::nullopt;
   const Process& process = *failure.process;
-  const Binary* binary = process.binary_holding(*symbol, failure.time());
+  const Binary* binary = process.binary_holding(*symbol, failure.time);
   if (binary != nullptr && may_be_a_lost_variable(failure, *binary)) return std::nullopt;
 
-  const Pointee pointee = Pointees(failure).at(*symbol, failure.time());
+  const Pointee pointee = Pointees(failure).at(*symbol, failure.time);
   const bool is_cudas = pointee.is(Pointee::State::live) || pointee.is(Pointee::State::null);
   const std::string what = binary != nullptr ? "an address in the program that starts no __device__ variable"
                            : is_cudas        ? describe_pointee(pointee)
@@ -62,9 +64,5 @@ std::optional<Diagnosis> not_a_device_variable(const Failure& failure) {
                 : "pass the variable itself, with no & and no quotes, and put any offset in the offset argument");
   return found;
 }
-
-}  // namespace
-
-const Rule not_a_device_variable_rule(kCopyFamily, 20, not_a_device_variable);
 
 }  // namespace cudatrace

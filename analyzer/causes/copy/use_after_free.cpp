@@ -1,5 +1,6 @@
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
+#include "analyzer/causes/rule.h"
 
 namespace cudatrace {
 
@@ -16,8 +17,6 @@ const Cause kUseAfterFree = add_cause({
     .codes = {"CUDA_ERROR_INVALID_VALUE", "CUDA_ERROR_ILLEGAL_ADDRESS"},
 });
 
-namespace {
-
 std::optional<Diagnosis> copy_after_free(const Failure& failure, const Transfer& transfer) {
   for (const TransferSide& side : transfer.sides) {
     const Pointee& pointee = side.pointee;
@@ -32,9 +31,5 @@ std::optional<Diagnosis> copy_after_free(const Failure& failure, const Transfer&
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule copy_after_free_rule(kCopyFamily, 30, copy_after_free);
 
 }  // namespace cudatrace

@@ -1,8 +1,8 @@
 // A pointer of a copy is not the kind of memory that it must be.
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/process/attributes.h"
 
 namespace cudatrace {
 
@@ -52,12 +52,14 @@ void add_sides(Diagnosis& found, const Failure& failure, const Transfer& transfe
 std::optional<Diagnosis> impossible_kind(const Failure& failure) {
   const std::optional<uint64_t> kind = failure.call->find(Role::direction);
   if (!kind || !failure.has_result(result::kInvalidMemcpyDirection)) return std::nullopt;
-  const std::string_view name = enumerator_name(*failure.process, "cudaMemcpyKind", *kind);
+  const std::string_view name = failure.process->trace().enumerator("cudaMemcpyKind", *kind);
   Diagnosis found(kCopyDirection, Confidence::proven, "{} cannot copy in the direction {}", failure.name(),
                   name.empty() ? fmt::format("{}, which is no cudaMemcpyKind", *kind) : std::string(name));
   found.fix(Audience::author, "check the order of the arguments, and pass cudaMemcpyDefault as the direction");
   return found;
 }
+
+}  // namespace
 
 std::optional<Diagnosis> copy_direction(const Failure& failure, const Transfer& transfer) {
   if (auto found = impossible_kind(failure)) return found;
@@ -92,7 +94,7 @@ std::optional<Diagnosis> copy_needs_pinned(const Failure& failure, const Transfe
   const auto gpu = std::ranges::find(transfer.sides, TransferSide::Place::device, &TransferSide::declared);
   if (host == transfer.sides.end() || gpu == transfer.sides.end() || !side_fits(*gpu)) return std::nullopt;
   const Object* pinned = host->pointee.is(Pointee::State::live) ? host->pointee.object : nullptr;
-  const bool elsewhere = pinned != nullptr && pinned->context != failure.context() && (pinned->flags & kPortable) == 0;
+  const bool elsewhere = pinned != nullptr && pinned->context != failure.context && (pinned->flags & kPortable) == 0;
   if (!elsewhere && !is_plain_host(host->pointee)) return std::nullopt;
   Diagnosis found(kCopyNeedsPinnedMemory, Confidence::likely,
                   "on this old GPU ({}) {} needs pinned host memory, and its {} is {}", device_label(*device),
@@ -104,10 +106,5 @@ std::optional<Diagnosis> copy_needs_pinned(const Failure& failure, const Transfe
             "allocate the buffer with cuMemHostAlloc and CU_MEMHOSTALLOC_PORTABLE, or copy synchronously");
   return found;
 }
-
-}  // namespace
-
-const Rule copy_direction_rule(kCopyFamily, 40, copy_direction);
-const Rule copy_needs_pinned_rule(kCopyFamily, 90, copy_needs_pinned);
 
 }  // namespace cudatrace

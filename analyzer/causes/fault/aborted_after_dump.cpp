@@ -3,7 +3,8 @@
 #include "analyzer/causes/fault/core_dump_text.h"
 #include "analyzer/causes/fault/fault.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/core_dump.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/work/core_dump.h"
 
 namespace cudatrace {
 
@@ -18,26 +19,20 @@ const Cause kAbortedAfterDump = add_cause({
     .remedy = "Put the dump beside the trace, or run again without core dumps.",
 });
 
-namespace {
-
-std::vector<Diagnosis> aborted_after_dump(const Process& process) {
-  const Raised* abort = abort_for_core_dump(process);
-  const auto is_fault = [](const Failure& failure) { return result::is_kernel_fault(failure.result); };
-  if (abort == nullptr || std::ranges::any_of(process.failures(), is_fault)) return {};
+std::optional<Diagnosis> aborted_after_dump(const Failure& failure) {
+  const Process& process = *failure.process;
+  const auto is_fault = [](const Failure& other) { return result::is_kernel_fault(other.result); };
+  if (abort_for_core_dump(process) != failure.as<RaisedChain>()->data() ||
+      std::ranges::any_of(cuda_failures(process), is_fault))
+    return std::nullopt;
   Diagnosis found(kAbortedAfterDump, Confidence::likely,
                   "a kernel faulted, and the driver aborted the program after writing a GPU core dump");
   found.subject = "core dump";
-  found.time = abort->time;
-  found.outcome = Outcome::stopped;
   explain_missing_dump(found, process);
   found.fix(Audience::anyone, "put the whole dump, uncompressed, beside the trace, and report again");
   found.fix(Audience::anyone, "or run without a dump, which names the kernel but not its line").command =
       "env -u CUDA_ENABLE_COREDUMP_ON_EXCEPTION cudatrace run -- " + command_line(process);
-  return {found};
+  return found;
 }
-
-}  // namespace
-
-const Rule aborted_after_dump_rule(kFaultFamily, 10, aborted_after_dump);
 
 }  // namespace cudatrace

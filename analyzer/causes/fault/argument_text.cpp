@@ -6,7 +6,7 @@
 
 #include "analyzer/causes/memory/pool_text.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/xid.h"
+#include "analyzer/model/host/xid.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
@@ -200,7 +200,7 @@ void add_arguments(Diagnosis& found, const Process& process, const Suspect& susp
 void add_faulting_address(Diagnosis& found, const Failure& fault, const Suspect& suspect) {
   const std::optional<MmuFault> access = mmu_fault_of(*fault.process);
   if (!access) return;
-  const Pointee pointee = Pointees(fault).at(access->page, fault.time());
+  const Pointee pointee = Pointees(fault).at(access->page, fault.time);
   const bool is_unknown = pointee.is(Pointee::State::unknown) || pointee.is(Pointee::State::nothing);
   found.because("The system's log shows a {} the page at {:#x}, which is {}.",
                 access->is_write ? "write to" : "read of", access->page,

@@ -3,9 +3,9 @@
 
 #include <string>
 
+#include "analyzer/causes/fault/scalar_arguments.h"
+#include "analyzer/causes/fault/suspects.h"
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/scalar_arguments.h"
-#include "analyzer/model/suspects.h"
 
 namespace cudatrace {
 

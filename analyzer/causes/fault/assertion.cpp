@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <string>
 
-#include "analyzer/causes/fault/lineup_text.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/launch.h"
+#include "analyzer/causes/fault/fault.h"
+#include "analyzer/model/process/ending.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 

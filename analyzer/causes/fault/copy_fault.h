@@ -1,10 +1,23 @@
 // What the report says of a copy or a memset that faulted, where a kernel would otherwise be blamed.
 #pragma once
 
+#include <optional>
+
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/stranded_copy.h"
+#include "analyzer/model/memory/transfer.h"
+#include "analyzer/model/work/pending.h"
 
 namespace cudatrace {
+
+struct StrandedCopy {
+  PendingTransfer work;
+  TransferSide side;                 // Its pointee is the memory that had ended.
+  bool holds_faulting_page = false;  // by the system's log
+  bool may_have_finished = false;    // The program polls events, and what it was told is not recorded.
+};
+
+// One of the work in flight at a fault, unless something shows that the fault lay elsewhere.
+std::optional<StrandedCopy> stranded_copy(const Failure& fault, const PendingWork& work);
 
 Diagnosis copy_lost_its_memory(const Failure& fault, const StrandedCopy& copy, Confidence confidence);
 

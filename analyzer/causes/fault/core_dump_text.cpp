@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analyzer/model/core_dump.h"
+#include "analyzer/model/work/core_dump.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 
@@ -87,7 +87,7 @@ void add_core_dump(Diagnosis& found, const Failure& fault) {
     found.confidence = Confidence::likely;
     found.because("No recorded launch has the arguments in the dump: its record was lost, or a graph was updated.");
   }
-  if (fault.source != Failure::Source::core_dump) return;
+  if (!fault.is<DumpedFault>()) return;
   if (was_stopped_by_core_dump(*fault.process)) {
     found.because("No call returned this error, because the driver aborts a program once it has written a core dump.");
   } else {

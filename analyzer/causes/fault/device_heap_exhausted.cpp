@@ -1,9 +1,16 @@
 #include <algorithm>
+#include <optional>
 
 #include "analyzer/causes/fault/fault.h"
 #include "analyzer/causes/fault/lone_kernel.h"
-#include "analyzer/model/launch.h"
-#include "analyzer/model/xid.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/image/kernel_uses.h"
+#include "analyzer/model/code/kernel_code.h"
+#include "analyzer/model/host/xid.h"
+#include "analyzer/model/process/process.h"
+#include "analyzer/model/work/launch.h"
+#include "analyzer/model/work/progress.h"
+#include "analyzer/model/work/work_graph.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 
@@ -24,9 +31,21 @@ const Cause kDeviceHeapExhausted = add_cause({
 
 namespace {
 
+// At least this many launches of the same kernel came before this one.
+// A mark also counts the launches from its place whose records were overwritten.
+uint64_t earlier_launches_of(const Process& process, const Call& launch) {
+  const auto recorded =
+      std::ranges::count_if(work_of(process).sent(launch.start, launch.context),
+                            [&](const Call* call) { return call->kernel == launch.kernel && starts_kernels(*call); });
+  const uint64_t ordinal = mark_of(launch).value_or(format::Mark()).ordinal;
+  return std::max<uint64_t>(recorded, ordinal != 0 ? ordinal - 1 : 0);
+}
+
 // With more of the heap than this for each thread, running out is no likelier than any other mistake.
 constexpr uint64_t kAmpleBytesPerThread = 64 << 10;
 constexpr uint64_t kHeapGrowth = 16;
+
+}  // namespace
 
 std::optional<Diagnosis> heap_exhausted(const LoneKernel& kernel) {
   const Process& process = kernel.process();
@@ -34,7 +53,7 @@ std::optional<Diagnosis> heap_exhausted(const LoneKernel& kernel) {
   const std::optional<Launch> launch = launch_of(process, kernel.launch());
   if (!uses.allocates || !launch || !kernel.failure.has_result(result::kIllegalAddress)) return std::nullopt;
   const std::optional<MmuFault> access = mmu_fault_of(process);
-  if (access && !Pointees(kernel.failure).at(access->page, kernel.failure.time()).is(Pointee::State::null)) {
+  if (access && !Pointees(kernel.failure).at(access->page, kernel.failure.time).is(Pointee::State::null)) {
     return std::nullopt;
   }
   const uint64_t launches = uses.frees ? 1 : earlier_launches_of(process, kernel.launch()) + 1;
@@ -58,9 +77,5 @@ std::optional<Diagnosis> heap_exhausted(const LoneKernel& kernel) {
             capped_product(limit.bytes, kHeapGrowth));
   return found;
 }
-
-}  // namespace
-
-const Rule heap_exhausted_rule(kFaultFamily, 30, heap_exhausted);
 
 }  // namespace cudatrace

@@ -9,7 +9,7 @@ namespace cudatrace {
 const Cause kKernelIllegalAddress = add_cause({
     .id = "kernel-illegal-address",
     .family = kFaultFamily,
-    .title = "A kernel touched memory that it may not",
+    .title = "A kernel made an illegal memory access",
     .meaning = "A kernel read or wrote outside any valid allocation. Kernels run in the background, so the call that "
                "returns the error is a bystander, and the context is unusable afterwards.",
     .symptoms = "\"an illegal memory access was encountered\" (700) from every later call, or a library's "
@@ -80,7 +80,7 @@ const Cause kKernelTimeout = add_cause({
 namespace {
 
 const FaultKind kFaultKinds[] = {
-    {result::kIllegalAddress, kKernelIllegalAddress, "read or wrote memory that it may not",
+    {result::kIllegalAddress, kKernelIllegalAddress, "made an illegal memory access",
      "check the kernel's indexes against the sizes of its arrays"},
     {result::kMisalignedAddress, kKernelMisalignedAddress, "used a misaligned address",
      "look for a pointer cast to a wider type: a float4 must lie at a multiple of 16 bytes, a double at one of 8"},

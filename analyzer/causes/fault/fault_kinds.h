@@ -3,7 +3,8 @@
 
 #include <string_view>
 
-#include "analyzer/causes/rule.h"
+#include "analyzer/report/cause.h"
+#include "shim/api/result.h"
 
 namespace cudatrace {
 

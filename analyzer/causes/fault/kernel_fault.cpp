@@ -6,38 +6,40 @@
 #include "analyzer/causes/error_codes.h"
 #include "analyzer/causes/fault/argument_text.h"
 #include "analyzer/causes/fault/assertion.h"
+#include "analyzer/causes/fault/candidates_text.h"
 #include "analyzer/causes/fault/copy_fault.h"
 #include "analyzer/causes/fault/core_dump_text.h"
-#include "analyzer/causes/fault/fault.h"
 #include "analyzer/causes/fault/fault_kinds.h"
-#include "analyzer/causes/fault/lineup_text.h"
 #include "analyzer/causes/fault/lone_kernel.h"
 #include "analyzer/causes/fault/ranking.h"
 #include "analyzer/causes/fault/timeline.h"
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/allocations.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/core_dump.h"
-#include "analyzer/model/launch.h"
+#include "analyzer/model/failures/allocations.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/work/core_dump.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/text.h"
-#include "analyzer/symbols/names.h"
 
 namespace cudatrace {
+
+CUDATRACE_RULES(kLoneKernelRules, Rule<LoneKernel>, stack_overflow, heap_exhausted, trap_in_fallback_code);
+
 namespace {
 
 using PointerFlaw = PointerArgument::Flaw;
 
-class FaultInquiry {
+class FaultAnalysis {
  public:
-  explicit FaultInquiry(const Failure& failure)
+  explicit FaultAnalysis(const Failure& failure)
       : failure_(&failure),
         process_(failure.process),
         kind_(&kind_of_fault(failure.result)),
-        lineup_(lineup_for(failure)),
-        ranked_(rank_suspects(failure, lineup_)),
-        copy_(stranded_copy(failure, lineup_.work)),
+        candidates_(candidates_for(failure)),
+        ranked_(rank_suspects(failure, candidates_)),
+        copy_(stranded_copy(failure, candidates_.work)),
         has_dump_(dumped_fault(failure).has_value()),
         // An assertion is the one fault that stays with the client that had it.
         neighbour_may_be_guilty_(shares_gpu_through_mps(failure) && failure.result != result::kAssert && !has_dump_) {}
@@ -71,8 +73,8 @@ class FaultInquiry {
         return pointer.pointee.object == copy_->side.pointee.object;
       });
     };
-    const bool was_alone =
-        ranked_.empty() && lineup_.work.complete && lineup_.work.opaque_graphs.empty() && !neighbour_may_be_guilty_;
+    const bool was_alone = ranked_.empty() && candidates_.work.complete && candidates_.work.opaque_graphs.empty() &&
+                           !neighbour_may_be_guilty_;
     const bool is_proven = (was_alone && !copy_->may_have_finished) ||
                            (copy_->holds_faulting_page && std::ranges::none_of(ranked_, shares_the_memory));
     Diagnosis found = copy_lost_its_memory(*failure_, *copy_, is_proven ? Confidence::proven : Confidence::likely);
@@ -91,19 +93,17 @@ class FaultInquiry {
     if (auto found = null_from_failed_allocation()) return *found;
     if (pointer != nullptr) return one_launch(first, pointer);
     if (auto found = flaw_in_code(first)) return with_failed_allocation(*found);
-    const bool stands_out = (lineup_.is_one_kernel() && ranked_.size() == 1) || telling_scalar(*failure_, first);
+    const bool stands_out = (candidates_.is_one_kernel() && ranked_.size() == 1) || telling_scalar(*failure_, first);
     return with_failed_allocation(stands_out ? one_launch(first, nullptr) : several_launches());
   }
 
   bool has_rival() const { return neighbour_may_be_guilty_ || copy_.has_value(); }
-  bool is_alone() const { return lineup_.is_one_kernel() && !has_rival(); }
+  bool is_alone() const { return candidates_.is_one_kernel() && !has_rival(); }
   Confidence proven_if(bool certain) const { return certain && is_alone() ? Confidence::proven : Confidence::likely; }
-  bool came_from_later_call() const {
-    return !lineup_.caught_at_launch && failure_->source != Failure::Source::core_dump;
-  }
+  bool came_from_later_call() const { return !candidates_.caught_at_launch && !failure_->is<DumpedFault>(); }
 
   // The finding points at the launch, not at the call that returned the error.
-  void accuse(Diagnosis& found, const Suspect& suspect) const {
+  void point_at(Diagnosis& found, const Suspect& suspect) const {
     const Call& launch = *suspect.shown.launch;
     found.stack = launch_stack(*process_, launch);
     found.call = fmt::format("the kernel of {} -> {}", process_->name_of(launch),
@@ -117,23 +117,23 @@ class FaultInquiry {
     if (failure_->result == result::kIllegalAddress) add_faulting_address(found, *failure_, suspect);
   }
 
-  void close_case(Diagnosis& found, const Suspect& suspect) const {
+  void add_common_evidence(Diagnosis& found, const Suspect& suspect) const {
     std::vector<const Suspect*> others = ranked_;
     std::erase(others, &suspect);
-    if (lineup_.by_marks) {
-      add_marks(found, *process_, lineup_);
+    if (candidates_.by_marks) {
+      add_marks(found, *process_, candidates_);
     } else if (is_alone() && !has_dump_) {
       found.because("No other kernel was in flight.");
     }
     if (came_from_later_call()) add_bystander(found, *failure_);
-    if (!lineup_.is_one_kernel()) {
+    if (!candidates_.is_one_kernel()) {
       add_suspects(found, *process_, others);
-      add_gaps(found, *process_, lineup_);
+      add_gaps(found, *process_, candidates_);
       suggest_narrowing(found, *process_);
     }
     // A line adds nothing once the mistake is proven to lie in the host's code.
     if (found.cause == kind_->cause || found.confidence != Confidence::proven) add_next_tool(found, {&suspect});
-    add_timeline(found, *failure_, lineup_.work, &suspect.shown, has_rival());
+    add_timeline(found, *failure_, candidates_.work, &suspect.shown, has_rival());
   }
 
   void add_next_tool(Diagnosis& found, const std::vector<const Suspect*>& suspects) const {
@@ -141,7 +141,7 @@ class FaultInquiry {
     if (has_dump_ || failure_->result == result::kAssert) return;
     if (failure_->result != result::kLaunchTimeout) {
       // With several suspects, the cheaper run that names one comes first.
-      if (lineup_.is_one_kernel() || !can_narrow(*process_)) suggest_line_finders(found, *process_, suspects);
+      if (candidates_.is_one_kernel() || !can_narrow(*process_)) suggest_line_finders(found, *process_, suspects);
       return;
     }
     const Device* device = failure_->device();
@@ -161,11 +161,11 @@ class FaultInquiry {
     Diagnosis found(was_reset ? kUsedAfterReset : kUseAfterFree, proven_if(certain),
                     "{} was launched with {} that {} had {}", suspect_name(suspect), object_noun(object.kind),
                     process_->name_of(object.ended), was_reset ? "destroyed" : "freed");
-    accuse(found, suspect);
+    point_at(found, suspect);
     add_history(found, *process_, pointer.pointee);
     found.fix(Audience::author, "keep the memory of {} until its last launch{}", argument_label(pointer),
               suspect.shown.graph_launch != nullptr ? "; a graph keeps the pointers that it was built with" : "");
-    close_case(found, suspect);
+    add_common_evidence(found, suspect);
     return found;
   }
 
@@ -188,7 +188,7 @@ class FaultInquiry {
 
   // Structs often hold zeros, so this counts only where nothing else can be to blame.
   std::optional<Diagnosis> null_inside_a_struct() const {
-    if (!lineup_.is_one_kernel()) return std::nullopt;
+    if (!candidates_.is_one_kernel()) return std::nullopt;
     const Suspect& suspect = *ranked_.front();
     if (!suspect.blank_member || suspect.worst_pointer() != nullptr) return std::nullopt;
     const auto allocations = unanswered_allocations(*failure_, suspect.shown.launch->start);
@@ -199,12 +199,12 @@ class FaultInquiry {
   // Its pointer may have reached the kernel through memory, where the trace cannot follow it.
   Diagnosis with_failed_allocation(Diagnosis found) const {
     if (failure_->result != result::kIllegalAddress) return found;
-    const auto allocations = unanswered_allocations(*failure_, failure_->time());
+    const auto allocations = unanswered_allocations(*failure_, failure_->time);
     if (allocations.empty()) return found;
     found
         .because("An allocation had failed earlier, and may have left a null pointer: {}",
                  call_label(*allocations.front()))
-        .stack = process_->stack(allocations.front()->stack());
+        .stack = process_->stack(allocations.front()->stack);
     return found;
   }
 
@@ -215,21 +215,22 @@ class FaultInquiry {
     Diagnosis found(kAllocationFailureIgnored, proven_if(is_null && pointer.declared && suspect.pointers.size() == 1),
                     "{} failed unchecked, and {} was then launched with {}", allocations.front()->name(),
                     suspect_name(suspect), unset_pointer_label(pointer));
-    accuse(found, suspect);
+    point_at(found, suspect);
     blame_allocations(found, allocations);
-    close_case(found, suspect);
+    add_common_evidence(found, suspect);
     return found;
   }
 
   std::optional<Diagnosis> flaw_in_code(const Suspect& suspect) const {
-    if (!lineup_.is_one_kernel()) return std::nullopt;
+    if (!candidates_.is_one_kernel()) return std::nullopt;
     std::optional<Diagnosis> found = first_answer(
+        kLoneKernelRules,
         LoneKernel{*failure_, suspect, suspect_name(suspect), code_of_launch(*process_, *suspect.shown.launch)});
     if (!found) return std::nullopt;
     found->confidence = proven_if(found->confidence == Confidence::proven);
     if (found->confidence != Confidence::proven) found->fix(Audience::author, "if that is not it, {}", kind_->advice);
-    accuse(*found, suspect);
-    close_case(*found, suspect);
+    point_at(*found, suspect);
+    add_common_evidence(*found, suspect);
     return found;
   }
 
@@ -241,9 +242,9 @@ class FaultInquiry {
     if (pointer == nullptr && !scalar && failure_->result == result::kIllegalAddress)
       pointer = doubtful_pointer(suspect);
 
-    Diagnosis found(on_other_gpu ? kDeviceMismatch : kind_->cause, confidence, "{} {}", accused_name(suspect),
+    Diagnosis found(on_other_gpu ? kDeviceMismatch : kind_->cause, confidence, "{} {}", blamed_name(suspect),
                     kind_->deed);
-    accuse(found, suspect);
+    point_at(found, suspect);
     if (pointer != nullptr) {
       extend_summary(found, fmt::format("; its {} is {}", argument_label(*pointer), pointer_verdict(*pointer)));
       found.fix(Audience::author, "{}", advice_on(*pointer));
@@ -255,7 +256,7 @@ class FaultInquiry {
       if (failure_->result == result::kIllegalAddress) hint_at_overflow(found, *process_, suspect);
       if (failure_->result == result::kMisalignedAddress) hint_at_alignment(found, suspect);
     }
-    close_case(found, suspect);
+    add_common_evidence(found, suspect);
     return found;
   }
 
@@ -287,13 +288,13 @@ class FaultInquiry {
     }
   }
 
-  std::string accused_name(const Suspect& suspect) const {
+  std::string blamed_name(const Suspect& suspect) const {
     return (is_alone() ? "" : "probably ") + suspect_title(*process_, suspect);
   }
 
   std::string who() const {
-    const size_t kernels = lineup_.kernel_count();
-    if (kernels == 1) return accused_name(*ranked_.front());
+    const size_t kernels = candidates_.kernel_count();
+    if (kernels == 1) return blamed_name(*ranked_.front());
     if (kernels == 0) return "a kernel";
     std::vector<std::string> names;
     for (const Suspect* suspect : ranked_) {
@@ -301,7 +302,7 @@ class FaultInquiry {
       if (std::ranges::count(names, name) == 0) names.push_back(name);
       if (names.size() == kNamesInSummary) break;
     }
-    return fmt::format("one of {} kernels {} ({}{})", kernels, lineup_.by_marks ? "that were running" : "in flight",
+    return fmt::format("one of {} kernels {} ({}{})", kernels, candidates_.by_marks ? "that were running" : "in flight",
                        joined(names, ", "), kernels > names.size() ? ", ..." : "");
   }
 
@@ -310,19 +311,19 @@ class FaultInquiry {
     if (came_from_later_call()) {
       found.because("Kernels run in the background, so this call is innocent: it only returned the error.");
     }
-    if (lineup_.by_marks) {
-      add_marks(found, *process_, lineup_);
-    } else if (ranked_.empty() && lineup_.work.opaque_graphs.empty()) {
+    if (candidates_.by_marks) {
+      add_marks(found, *process_, candidates_);
+    } else if (ranked_.empty() && candidates_.work.opaque_graphs.empty()) {
       found.because("No recorded launch was still in flight.");
     }
     if (!ranked_.empty()) found.fact("first_suspect", kernel_name(ranked_.front()->kernel));
     add_suspects(found, *process_, ranked_);
-    add_gaps(found, *process_, lineup_);
+    add_gaps(found, *process_, candidates_);
     found.fix(Audience::author, "{}", kind_->advice);
-    if (!lineup_.is_one_kernel() || !has_dump_) suggest_narrowing(found, *process_);
-    const bool all_known = lineup_.work.complete && lineup_.work.opaque_graphs.empty();
+    if (!candidates_.is_one_kernel() || !has_dump_) suggest_narrowing(found, *process_);
+    const bool all_known = candidates_.work.complete && candidates_.work.opaque_graphs.empty();
     add_next_tool(found, all_known ? ranked_ : std::vector<const Suspect*>());
-    add_timeline(found, *failure_, lineup_.work, nullptr, has_rival());
+    add_timeline(found, *failure_, candidates_.work, nullptr, has_rival());
     return found;
   }
 
@@ -333,21 +334,18 @@ class FaultInquiry {
   const Failure* failure_;
   const Process* process_;
   const FaultKind* kind_;
-  Lineup lineup_;
+  Candidates candidates_;
   std::vector<const Suspect*> ranked_;
   std::optional<StrandedCopy> copy_;
   bool has_dump_;
   bool neighbour_may_be_guilty_;
 };
 
-std::optional<Diagnosis> kernel_fault(const StickyError& sticky) {
-  const Failure& failure = sticky.failure;
-  if (!result::is_kernel_fault(failure.result)) return std::nullopt;
-  return FaultInquiry(failure).conclude();
-}
-
 }  // namespace
 
-const Rule kernel_fault_rule(kFaultFamily, 10, kernel_fault);
+std::optional<Diagnosis> kernel_fault(const Failure& failure) {
+  if (!result::is_kernel_fault(failure.result)) return std::nullopt;
+  return FaultAnalysis(failure).conclude();
+}
 
 }  // namespace cudatrace

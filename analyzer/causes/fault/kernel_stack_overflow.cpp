@@ -1,6 +1,7 @@
 #include "analyzer/causes/fault/fault.h"
 #include "analyzer/causes/fault/lone_kernel.h"
-#include "analyzer/model/core_dump.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/work/core_dump.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -21,6 +22,8 @@ const Cause kKernelStackOverflow = add_cause({
 namespace {
 
 constexpr uint64_t kStackGrowth = 16;
+
+}  // namespace
 
 std::optional<Diagnosis> stack_overflow(const LoneKernel& kernel) {
   const Failure& fault = kernel.failure;
@@ -52,9 +55,5 @@ std::optional<Diagnosis> stack_overflow(const LoneKernel& kernel) {
       limit.bytes * kStackGrowth);
   return found;
 }
-
-}  // namespace
-
-const Rule stack_overflow_rule(kFaultFamily, 20, stack_overflow);
 
 }  // namespace cudatrace

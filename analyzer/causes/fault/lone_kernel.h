@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "analyzer/model/kernel_code.h"
-#include "analyzer/model/suspects.h"
+#include "analyzer/causes/fault/suspects.h"
+#include "analyzer/model/code/kernel_code.h"
 
 namespace cudatrace {
 

@@ -6,13 +6,13 @@
 #include <tuple>
 
 #include "analyzer/causes/fault/assertion.h"
-#include "analyzer/model/launch.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
 namespace {
 
-// Comparing a launch's numbers with earlier ones reads the trace again, so it is done only for a short lineup.
+// Comparing a launch's numbers with earlier ones reads the trace again, so it is done only for a short candidates.
 constexpr size_t kMostSuspectsCompared = 8;
 
 // A struct often carries pointers that only the host uses, and null is how an optional argument is left out.
@@ -63,18 +63,19 @@ bool checks_indexes(const Suspect& suspect) {
   return std::ranges::any_of(kHints, [&](std::string_view hint) { return contains(name, hint); });
 }
 
-std::vector<const Suspect*> rank_suspects(const Failure& fault, const Lineup& lineup) {
+std::vector<const Suspect*> rank_suspects(const Failure& fault, const Candidates& candidates) {
   const bool asserted = fault.result == result::kAssert;
   const std::optional<Assertion> assertion = asserted ? first_assertion(*fault.process) : std::nullopt;
   const auto score = [&](const Suspect& suspect) {
     const PointerArgument* pointer = telling_pointer(suspect, fault.result);
     return std::tuple(pointer != nullptr ? pointer->flaw : PointerArgument::Flaw::none,
                       pointer != nullptr && pointer->declared, assertion && assertion->is_in(suspect.kernel),
-                      lineup.suspects.size() <= kMostSuspectsCompared && telling_scalar(fault, suspect),
+                      candidates.suspects.size() <= kMostSuspectsCompared && telling_scalar(fault, suspect),
                       asserted && checks_indexes(suspect), suspect.origin, !suspect.finished_before);
   };
   std::vector<std::pair<decltype(score(Suspect())), const Suspect*>> scored;
-  for (const Suspect& suspect : lineup.suspects | std::views::reverse) scored.emplace_back(score(suspect), &suspect);
+  for (const Suspect& suspect : candidates.suspects | std::views::reverse)
+    scored.emplace_back(score(suspect), &suspect);
   std::ranges::stable_sort(scored, std::greater(), [](const auto& entry) { return entry.first; });
   const auto ranked = std::views::values(scored);
   return {ranked.begin(), ranked.end()};

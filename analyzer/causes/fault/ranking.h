@@ -4,13 +4,13 @@
 #include <optional>
 #include <vector>
 
-#include "analyzer/model/scalar_arguments.h"
-#include "analyzer/model/suspects.h"
+#include "analyzer/causes/fault/scalar_arguments.h"
+#include "analyzer/causes/fault/suspects.h"
 
 namespace cudatrace {
 
 // The likeliest comes first, and among equals the latest. The order alone never makes a finding proven.
-std::vector<const Suspect*> rank_suspects(const Failure& fault, const Lineup& lineup);
+std::vector<const Suspect*> rank_suspects(const Failure& fault, const Candidates& candidates);
 
 // The flawed pointer that could cause this kind of fault, and that healthy launches do not have. Null if none.
 const PointerArgument* telling_pointer(const Suspect& suspect, Result code);

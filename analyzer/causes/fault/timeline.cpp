@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/launch.h"
-#include "analyzer/model/streams.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/work/launch.h"
+#include "analyzer/model/work/work_graph.h"
 #include "analyzer/symbols/names.h"
 
 namespace cudatrace {
@@ -27,7 +27,7 @@ std::string lane_name(const Call& call) {
 
 std::vector<const Call*> launches_until(const Failure& fault) {
   std::vector<const Call*> launches;
-  for (const Call& call : fault.process->calls_between(0, fault.call->finish())) {
+  for (const Call& call : fault.process->calls_between(0, fault.end)) {
     const bool ran = !call.failed() || &call == fault.driver;
     if (starts_kernels(call) && ran && call.is_driver()) launches.push_back(&call);
   }
@@ -55,14 +55,14 @@ std::string launched_name(const Process& process, const Call& launch) {
 
 }  // namespace
 
-void add_timeline(Diagnosis& found, const Failure& fault, const PendingWork& suspects, const PendingKernel* accused,
+void add_timeline(Diagnosis& found, const Failure& fault, const PendingWork& suspects, const PendingKernel* blamed,
                   bool has_rival) {
   const Process& process = *fault.process;
   const std::vector<const Call*> launches = launches_until(fault);
   if (launches.empty()) return;
   std::set<const Call*> in_doubt(suspects.opaque_graphs.begin(), suspects.opaque_graphs.end());
   for (const PendingKernel& kernel : suspects.kernels) in_doubt.insert(&kernel.sender());
-  const Call* focus = accused != nullptr ? &accused->sender() : nullptr;
+  const Call* focus = blamed != nullptr ? &blamed->sender() : nullptr;
   const bool is_certain = in_doubt.size() == 1 && suspects.complete && !has_rival;
 
   Timeline& timeline = found.details.timeline;
@@ -81,7 +81,7 @@ void add_timeline(Diagnosis& found, const Failure& fault, const PendingWork& sus
                          .skipped_before = index - std::exchange(next, index + 1)});
     if (&launch != focus) continue;
     drawn.part = is_certain ? Timeline::Part::guilty : Timeline::Part::likeliest;
-    if (accused->graph_launch != nullptr) drawn.kernel = launched_name(process, *accused->launch) + ", in a graph";
+    if (blamed->graph_launch != nullptr) drawn.kernel = launched_name(process, *blamed->launch) + ", in a graph";
   }
   timeline.skipped_after = launches.size() - next;
 }

@@ -3,8 +3,10 @@
 #include "analyzer/causes/fault/fault.h"
 #include "analyzer/causes/fault/lone_kernel.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/launch.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/process/ending.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -35,6 +37,8 @@ bool wants_suffix(const LoneKernel& kernel, int sm) {
           contains(words, fmt::format("sm{}a", sm)) || contains(words, fmt::format("sm_{}a", sm)));
 }
 
+}  // namespace
+
 std::optional<Diagnosis> trap_in_fallback_code(const LoneKernel& kernel) {
   const Device* device = kernel.failure.device();
   const std::optional<Code>& entry = kernel.code.entry;
@@ -55,9 +59,5 @@ std::optional<Diagnosis> trap_in_fallback_code(const LoneKernel& kernel) {
   found.fix(Audience::author, "add -gencode arch={},code={} to the build", compute_name(wanted), sm_name(wanted));
   return found;
 }
-
-}  // namespace
-
-const Rule trap_in_fallback_code_rule(kFaultFamily, 40, trap_in_fallback_code);
 
 }  // namespace cudatrace

@@ -1,7 +1,7 @@
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/machine.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/process/calls.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -29,6 +29,8 @@ const Device* device_asked_for(const Failure& failure) {
   return named != nullptr ? named : failure.device();
 }
 
+}  // namespace
+
 std::optional<Diagnosis> device_exclusive(const Failure& failure) {
   // Drivers before 11.7 answered "invalid device".
   const bool busy = failure.has_result(result::kDeviceUnavailable);
@@ -54,9 +56,5 @@ std::optional<Diagnosis> device_exclusive(const Failure& failure) {
       fmt::format("sudo nvidia-smi -i {} -c DEFAULT", shell_quote(device->uuid));
   return found;
 }
-
-}  // namespace
-
-const Rule device_exclusive_rule(kHostFamily, 120, device_exclusive);
 
 }  // namespace cudatrace

@@ -1,8 +1,6 @@
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/startup.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -38,6 +36,8 @@ Diagnosis forbidden_node(const Process& process, std::string_view path) {
   }
   return found;
 }
+
+}  // namespace
 
 std::optional<Diagnosis> nodes_unavailable(const Failure& failure) {
   const Process& process = *failure.process;
@@ -76,13 +76,8 @@ std::vector<std::string> host_checks(const Failure& failure) {
   if (control_node_works(process).value_or(false) && !bad_node(failure)) {
     checks.emplace_back("the device files exist, and their permissions allow this user");
   }
-  if (!process.variable("CUDA_VISIBLE_DEVICES", failure.time())) checks.emplace_back("CUDA_VISIBLE_DEVICES is not set");
+  if (!process.variable("CUDA_VISIBLE_DEVICES", failure.time)) checks.emplace_back("CUDA_VISIBLE_DEVICES is not set");
   return checks;
 }
-
-}  // namespace
-
-const Rule nodes_unavailable_rule(kHostFamily, 80, nodes_unavailable);
-const Rule host_checks_rule(kHostFamily, 80, host_checks);
 
 }  // namespace cudatrace

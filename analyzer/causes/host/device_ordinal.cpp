@@ -1,11 +1,11 @@
 // The program asks for a GPU under a number that CUDA did not give it.
+#include <string>
+
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/coverage.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/image/code.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/coverage.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
 
@@ -52,17 +52,31 @@ Diagnosis late_mask_finding(const Process& process, Mask later) {
 
 namespace {
 
+// The first argument that numbers a GPU and is not among the first `count`.
+std::optional<int64_t> bad_ordinal_in(const Call& call, int64_t count) {
+  for (size_t i = 0; i < call.info->columns.size(); ++i) {
+    // Role::device marks only a call's first GPU, and a call between peers names two.
+    const Column& column = call.info->columns[i];
+    const bool is_device = column.type == "CUdevice" || column.name == "ordinal" || column.name == "device" ||
+                           column.name.ends_with("Device");
+    if (!is_device || column.is_output || column.form != Function::kSigned) continue;
+    const auto ordinal = static_cast<int64_t>(call.word(i).value_or(0));
+    if (ordinal < 0 || ordinal >= count) return ordinal;
+  }
+  return std::nullopt;
+}
+
 // The runtime of CUDA 13 refuses the number by itself, and leaves only a line in the driver's log.
 bool is_unseen_bad_ordinal(const Failure& failure) {
   const auto names_device = [](std::string_view line) { return contains(line, "evice"); };
-  return failure.source == Failure::Source::log_line && failure.effect() == Effect::device &&
+  return failure.is<LoggedRefusal>() && failure.effect() == Effect::device &&
          std::ranges::any_of(failure.log_lines(), names_device);
 }
 
 void explain_numbering(Diagnosis& found, const Process& process, std::optional<int64_t> ordinal) {
   const Mask mask = mask_at_init(process);
   auto& rows = found.because("The GPUs that it sees{}:", mask ? ", renumbered from 0 by " + mask_label(mask) : "").rows;
-  for (const auto& [number, device] : devices_of(process)) {
+  for (const auto& [number, device] : process.trace().devices) {
     rows.push_back({fmt::format("device {}", number), std::string(device.name)});
   }
   const std::vector<std::string_view> entries = split(mask.value_or(""), ',');
@@ -78,9 +92,11 @@ void explain_numbering(Diagnosis& found, const Process& process, std::optional<i
   }
 }
 
+}  // namespace
+
 std::optional<Diagnosis> device_ordinal(const Failure& failure) {
   const Process& process = *failure.process;
-  const int64_t count = std::ssize(devices_of(process));
+  const int64_t count = std::ssize(process.trace().devices);
   if (count == 0) return std::nullopt;
   std::optional<int64_t> ordinal;
   if (failure.has_result(result::kInvalidDevice)) ordinal = bad_ordinal_in(*failure.call, count);
@@ -110,16 +126,10 @@ std::vector<Diagnosis> mask_set_after_init(const Process& process) {
     return {};
   if (first_in_mask(*later) == first_in_mask(mask_at_init(process).value_or("0"))) return {};
   Diagnosis found = late_mask_finding(process, later);
-  const bool has_children = !process.job().descendants_of(process.peer()).empty();
-  found.outcome = has_children ? Outcome::harmless : Outcome::carried_on;
+  if (process.job().descendants_of(process.peer()).empty()) found.harm = Harm::wrong_behaviour;
   found.because("This process's kernels ran on the GPUs that it saw then.");
   found.time = cuda_start(process).time;
   return {found};
 }
-
-}  // namespace
-
-const Rule device_ordinal_rule(kHostFamily, 110, device_ordinal);
-const Rule mask_set_after_init_rule(kHostFamily, 110, mask_set_after_init);
 
 }  // namespace cudatrace

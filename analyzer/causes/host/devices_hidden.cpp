@@ -1,8 +1,12 @@
+#include <fmt/core.h>
+#include <optional>
+#include <vector>
+
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/provenance.h"
+#include "analyzer/model/failures/provenance.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -20,6 +24,13 @@ const Cause kDevicesHidden = add_cause({
 });
 
 namespace {
+
+// The UUIDs that NVML listed after a failure. Empty when it could not be asked.
+std::vector<std::string_view> known_gpu_uuids(const Process& process) {
+  std::vector<std::string_view> uuids;
+  for (const GpuHealth& health : process.trace().gpu_health) uuids.push_back(health.uuid);
+  return uuids;
+}
 
 struct MaskFault {
   std::string text;
@@ -48,9 +59,11 @@ std::optional<MaskFault> fault_in_mask(const Process& process, std::string_view 
                                counted(*count, "GPU"))};
 }
 
+}  // namespace
+
 std::optional<Diagnosis> devices_hidden(const Failure& failure) {
   const Process& process = *failure.process;
-  const Mask mask = process.variable(kMask, failure.call->finish());
+  const Mask mask = process.variable(kMask, failure.end);
   if (!mask || !cuda_never_started(*failure.process)) return std::nullopt;
   std::optional<MaskFault> fault;
   if (failure.has_result(result::kNoDevice)) fault = fault_in_mask(process, *mask);
@@ -59,7 +72,7 @@ std::optional<Diagnosis> devices_hidden(const Failure& failure) {
   Diagnosis found(kDevicesHidden, fault->confidence, "{} hides every GPU from the program", mask_label(mask));
   found.subject = kWholeHost;
   found.because("{}", fault->text);
-  if (was_set_by_process(process, kMask, failure.call->finish())) {
+  if (was_set_by_process(process, kMask, failure.end)) {
     found.because("The program set it so itself, after it had started. Changing it in the shell has no effect.");
     found.fix(Audience::user, "if a scheduler such as Ray runs this task, ask it for a GPU (num_gpus=1)");
     found.fix(Audience::author, "find the code that sets {}, which may be in a library, and have it name a GPU", kMask);
@@ -69,9 +82,5 @@ std::optional<Diagnosis> devices_hidden(const Failure& failure) {
       fmt::format("unset {}", kMask);
   return found;
 }
-
-}  // namespace
-
-const Rule devices_hidden_rule(kHostFamily, 70, devices_hidden);
 
 }  // namespace cudatrace

@@ -1,10 +1,12 @@
 // The driver's library and its kernel module do not belong together.
+#include <fmt/core.h>
+
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/libraries.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/host/libraries.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/process.h"
+#include "analyzer/support/text.h"
 
 namespace cudatrace {
 
@@ -35,6 +37,12 @@ const Cause kDriverModuleMismatch = add_cause({
 
 namespace {
 
+// It comes from NVIDIA's forward-compatibility package.
+bool is_compat_library(const Binary& libcuda) {
+  return contains(libcuda.path, "/compat/") || contains(libcuda.real_path, "/compat/") ||
+         contains(libcuda.real_path, "cuda-compat");
+}
+
 void compare_releases(Diagnosis& found, const Process& process, const Binary& libcuda) {
   const auto known = [](std::string_view release) { return std::string(release.empty() ? "unknown" : release); };
   found.subject = kWholeHost;
@@ -43,6 +51,8 @@ void compare_releases(Diagnosis& found, const Process& process, const Binary& li
       {"library", known(process.driver_release()), std::string(libcuda.real_path)},
       {"kernel module", known(kernel_module_release(process)), "/proc/driver/nvidia/version"}};
 }
+
+}  // namespace
 
 std::optional<Diagnosis> compat_shadowing(const Failure& failure) {
   const Binary* libcuda = loaded_libcuda(*failure.process);
@@ -79,10 +89,5 @@ std::optional<Diagnosis> module_mismatch(const Failure& failure) {
             libcuda->real_path);
   return found;
 }
-
-}  // namespace
-
-const Rule compat_shadowing_rule(kHostFamily, 40, compat_shadowing);
-const Rule module_mismatch_rule(kHostFamily, 50, module_mismatch);
 
 }  // namespace cudatrace

@@ -1,9 +1,10 @@
+#include <fmt/core.h>
+
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/libraries.h"
-#include "analyzer/model/load_failures.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/host/load_failures.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -21,6 +22,16 @@ const Cause kDriverMissing = add_cause({
               "cluster, run on a GPU node.",
     .codes = {"cudaErrorInsufficientDriver", "CUFFT_SETUP_FAILED"},
 });
+
+namespace {
+
+// The program's only failed dlopen was of libcuda.so, a name that only development packages install.
+bool asked_only_for_development_name(const Process& process) {
+  const auto& requests = process.trace().library_requests;
+  return requests.size() == 1 && base_name(requests.front().path) == "libcuda.so";
+}
+
+}  // namespace
 
 void advise_on_missing_driver(Diagnosis& found, const Process& process) {
   const std::string_view module = kernel_module_release(process);
@@ -43,14 +54,12 @@ void advise_on_missing_driver(Diagnosis& found, const Process& process) {
   }
 }
 
-namespace {
-
 std::optional<Diagnosis> driver_missing(const Failure& failure) {
   const Process& process = *failure.process;
   const LibraryRequest* request = unmet_driver_request(process);
-  const bool blames_version = failure.has_result(result::kInsufficientDriver) && !driver_was_reached(process) &&
-                              loaded_libcuda(process) == nullptr;
-  if (!blames_version && (request == nullptr || failure.source != Failure::Source::no_start)) return std::nullopt;
+  const bool blames_version =
+      failure.has_result(result::kInsufficientDriver) && !process.trace().driver && loaded_libcuda(process) == nullptr;
+  if (!blames_version && (request == nullptr || !failure.is<FailedStart>())) return std::nullopt;
   Diagnosis found(kDriverMissing, request != nullptr ? Confidence::proven : Confidence::likely,
                   "no NVIDIA driver was found: {} could not be loaded",
                   request != nullptr ? base_name(request->path) : "libcuda.so.1");
@@ -66,9 +75,5 @@ std::optional<Diagnosis> driver_missing(const Failure& failure) {
   advise_on_missing_driver(found, process);
   return found;
 }
-
-}  // namespace
-
-const Rule driver_missing_rule(kHostFamily, 10, driver_missing);
 
 }  // namespace cudatrace

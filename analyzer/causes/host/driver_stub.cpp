@@ -1,7 +1,8 @@
+#include <fmt/core.h>
+
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/libraries.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/process.h"
 
 namespace cudatrace {
 
@@ -20,6 +21,13 @@ const Cause kDriverStub = add_cause({
 
 namespace {
 
+// That libcuda answered as the toolkit's link stub does.
+bool driver_is_stub(const Process& process) {
+  return process.trace().driver && process.trace().driver->version_result == result::kStubLibrary;
+}
+
+}  // namespace
+
 std::optional<Diagnosis> driver_stub(const Failure& failure) {
   const bool is_stub = failure.has_result(result::kStubLibrary) || driver_is_stub(*failure.process);
   const Binary* libcuda = loaded_libcuda(*failure.process);
@@ -33,9 +41,5 @@ std::optional<Diagnosis> driver_stub(const Failure& failure) {
   explain_choice(found, *failure.process, libcuda->path);
   return found;
 }
-
-}  // namespace
-
-const Rule driver_stub_rule(kHostFamily, 20, driver_stub);
 
 }  // namespace cudatrace

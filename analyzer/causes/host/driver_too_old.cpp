@@ -1,8 +1,7 @@
 #include "analyzer/causes/host/host.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/image/releases.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/host/startup.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -33,10 +32,12 @@ Diagnosis old_driver_finding(const Process& process, Confidence confidence, std:
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> driver_too_old(const Failure& failure) {
   const Process& process = *failure.process;
   const int driver = process.driver_version();
-  const bool refused = failure.has_result(result::kInsufficientDriver) || failure.source == Failure::Source::no_start;
+  const bool refused = failure.has_result(result::kInsufficientDriver) || failure.is<FailedStart>();
   const bool new_call = failure.has_result(result::kCallRequiresNewerDriver);
   if (driver == 0 || (!refused && !new_call)) return std::nullopt;
   const std::optional<CudaRuntime> runtime = runtime_above_driver(process);
@@ -60,9 +61,5 @@ std::optional<Diagnosis> driver_too_old(const Failure& failure) {
   found.fix(Audience::author, "build with a CUDA {} toolkit", driver / 1000);
   return found;
 }
-
-}  // namespace
-
-const Rule driver_too_old_rule(kHostFamily, 30, driver_too_old);
 
 }  // namespace cudatrace

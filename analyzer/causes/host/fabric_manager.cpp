@@ -1,6 +1,5 @@
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/lifetime.h"
+#include "analyzer/model/host/startup.h"
 
 namespace cudatrace {
 
@@ -14,8 +13,6 @@ const Cause kFabricManager = add_cause({
     .remedy = "Install the nvidia-fabricmanager of exactly the driver's version, and start the service.",
     .codes = {"CUDA_ERROR_SYSTEM_NOT_READY", "CUDA_ERROR_FABRIC_NOT_READY"},
 });
-
-namespace {
 
 std::optional<Diagnosis> fabric_not_ready(const Failure& failure) {
   if (!failure.has_result({result::kSystemNotReady, result::kFabricNotReady}) || !cuda_never_started(*failure.process))
@@ -31,9 +28,5 @@ std::optional<Diagnosis> fabric_not_ready(const Failure& failure) {
       .command = "sudo systemctl enable --now nvidia-fabricmanager";
   return found;
 }
-
-}  // namespace
-
-const Rule fabric_not_ready_rule(kHostFamily, 90, fabric_not_ready);
 
 }  // namespace cudatrace

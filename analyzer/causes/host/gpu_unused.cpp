@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <charconv>
 
+#include "analyzer/causes/host/host.h"
 #include "analyzer/causes/host/loading.h"
 #include "analyzer/causes/job_rule.h"
 #include "analyzer/image/releases.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/libraries.h"
-#include "analyzer/model/library_packages.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/host/library_packages.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/ending.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -44,7 +44,7 @@ namespace {
 constexpr int kWidelyRunRelease = 12;
 
 bool has_no_driver(const Process& process) {
-  if (driver_was_reached(process) || is_wsl(process) || control_node_works(process).value_or(true)) return false;
+  if (process.trace().driver || is_wsl(process) || control_node_works(process).value_or(true)) return false;
   // Outside a container, the first cuInit may still make the device files.
   return kernel_module_release(process).empty() || container_of(process);
 }
@@ -54,7 +54,7 @@ bool mask_hides_all(Mask mask) {
 }
 
 bool called_on_cuda(const Process& process) {
-  return driver_was_reached(process) || !process.failures().empty() || !load_failures(process).empty();
+  return process.trace().driver || !cuda_failures(process).empty() || !load_failures(process).empty();
 }
 
 std::optional<Diagnosis> cpu_only_build(const Process& process, const LoadedFramework& loaded) {
@@ -82,7 +82,6 @@ std::optional<Diagnosis> cpu_only_build(const Process& process, const LoadedFram
   if (const Mask mask = process.variable(kMask, kEndOfTime); mask_hides_all(mask)) {
     found.because("{} would hide every GPU from that build, too.", mask_label(mask));
   }
-  found.outcome = Outcome::carried_on;
   return found;
 }
 
@@ -105,7 +104,7 @@ Diagnosis never_asked(const Process& process, const LoadedFramework& loaded) {
   Diagnosis found(kGpuNotRequested, started || !loaded.cuda_part.empty() ? Confidence::proven : Confidence::likely,
                   "no kernel ran: the program never asked {} to use the GPU", name);
   if (started) {
-    found.because("CUDA started and found {}, but was given no work.", counted(devices_of(process).size(), "GPU"));
+    found.because("CUDA started and found {}, but was given no work.", counted(process.trace().devices.size(), "GPU"));
   } else {
     found.because("CUDA was not called. The driver is installed, and {} is not set to hide every GPU.", kMask);
   }
@@ -132,9 +131,9 @@ std::optional<GpuUse> gpu_use_of(const Process& process) {
   const Ending ending = own_ending(process.job(), process.peer());
   GpuUse use{.ran_kernel = process.last_launch() != 0};
   if (use.ran_kernel) return use;
-  const auto is_before_exit = [&](const Failure& failure) { return failure.time() < ending.time; };
+  const auto is_before_exit = [&](const Failure& failure) { return failure.time < ending.time; };
   const auto is_needed = [](const LoadFailure& load) { return !is_optional_library(base_name(load.library)); };
-  use.was_troubled = std::ranges::any_of(process.failures(), is_before_exit) ||
+  use.was_troubled = std::ranges::any_of(cuda_failures(process), is_before_exit) ||
                      std::ranges::any_of(unmet_loads(process), is_needed) ||
                      (ending.went_badly() && !ending.is(Ending::State::killed));
   use.sent_work = process.count_calls(is_work) != 0;
@@ -146,29 +145,26 @@ std::optional<GpuUse> gpu_use_of(const Process& process) {
     found.subject = loaded.framework->name;
     found.owner = loaded.path;
     found.time = loaded.time;
-    if (!cpu_build) found.outcome = Outcome::harmless;
   }
   return use;
 }
 
-std::vector<Diagnosis> gpu_unused(const std::vector<Member<GpuUse>>& members) {
+std::vector<Judged> gpu_unused(const std::vector<Member<GpuUse>>& members) {
   const auto any = [&](auto holds) {
     return std::ranges::any_of(members, [&](const Member<GpuUse>& member) { return holds(member.summary); });
   };
   if (any([](const GpuUse& use) { return use.ran_kernel; })) return {};
   const bool has_cuda_build = any([](const GpuUse& use) { return use.never_asked.has_value(); });
   const bool is_unexplained = !any([](const GpuUse& use) { return use.was_troubled || use.sent_work; });
-  std::vector<Diagnosis> all;
-  const auto add_once = [&](Diagnosis found, size_t process) {
-    if (std::ranges::count(all, found.subject, &Diagnosis::subject) != 0) return;
+  std::vector<Judged> all;
+  const auto add_once = [&](const Diagnosis& diagnosis, size_t process) {
+    if (std::ranges::count(all, diagnosis.subject, &Diagnosis::subject) != 0) return;
+    Judged& found = all.emplace_back(diagnosis);
     found.processes = {process};
     // Beside a framework that could have used the GPU, one that cannot may only have been imported along the way. With
     // no time of its own, its finding comes last.
-    if (has_cuda_build && found.cause == kCpuOnlyBuild) {
-      found.outcome = Outcome::harmless;
-      found.time = 0;
-    }
-    all.push_back(std::move(found));
+    if (has_cuda_build && found.cause == kCpuOnlyBuild) found.time = 0;
+    found.outcome = !has_cuda_build && found.cause == kCpuOnlyBuild ? Outcome::carried_on : Outcome::harmless;
   };
   for (const auto& [index, peer, use] : members) {
     if (use.never_asked && is_unexplained) add_once(*use.never_asked, index);
@@ -192,6 +188,6 @@ int release_for_driver(const Process& process) {
   return release != nullptr ? release->cuda.major : kWidelyRunRelease;
 }
 
-const JobRule gpu_unused_rule(kHostFamily, 10, gpu_use_of, gpu_unused);
+JobRule gpu_unused_rule() { return {gpu_use_of, gpu_unused}; }
 
 }  // namespace cudatrace

@@ -1,9 +1,12 @@
+#include <fmt/core.h>
 #include <algorithm>
+#include <optional>
+#include <vector>
 
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/xid.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/xid.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -25,12 +28,31 @@ const Cause kHardwareFault = add_cause({
 
 namespace {
 
+constexpr int kNvmlGpuIsLost = 15;
+
+constexpr int kNvmlUnknownError = 999;
+
+// A lost GPU has no UUID to tell it by, so it is ours unless ours still answers.
+bool has_fallen_off_bus(const Process& process, const Device* device) {
+  const GpuHealth* health = health_of(process, device);
+  return (health == nullptr || health->result == kNvmlGpuIsLost) &&
+         std::ranges::count(process.trace().gpu_health, kNvmlGpuIsLost, &GpuHealth::result) != 0;
+}
+
+// NVML lists a GPU that it cannot open, and does not list this one among those that it can.
+bool is_unknown_to_nvml(const Process& process, const Device* device) {
+  return device != nullptr && health_of(process, device) == nullptr &&
+         std::ranges::count(process.trace().gpu_health, kNvmlUnknownError, &GpuHealth::result) != 0;
+}
+
 std::string_view hardware_trouble(Result code, bool lost) {
   if (code == result::kEccUncorrectable) return "had an uncorrectable memory (ECC) error";
   if (code == result::kNvlinkUncorrectable) return "had an uncorrectable NVLink error";
   if (code == result::kContained) return "had a hardware error, which it contained";
   return lost ? "has fallen off the bus" : "stopped answering, and shows signs of a hardware error";
 }
+
+}  // namespace
 
 std::optional<Diagnosis> hardware_fault(const Failure& failure) {
   const Process& process = *failure.process;
@@ -67,12 +89,5 @@ std::optional<Diagnosis> hardware_fault(const Failure& failure) {
       "nvidia-smi -q; dmesg | grep Xid";
   return found;
 }
-
-std::optional<Diagnosis> sticky_hardware_fault(const StickyError& sticky) { return hardware_fault(sticky.failure); }
-
-}  // namespace
-
-const Rule hardware_fault_rule(kHostFamily, 60, hardware_fault);
-const Rule sticky_hardware_fault_rule(kHostFamily, 60, sticky_hardware_fault);
 
 }  // namespace cudatrace

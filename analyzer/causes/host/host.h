@@ -1,12 +1,20 @@
-// Causes in the machine. They come first, because a broken host explains every failure on it.
+// Causes in the machine.
 #pragma once
 
+#include <optional>
+
+#include "analyzer/causes/catalogue.h"
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/visible_devices.h"
+#include "analyzer/model/process/process.h"
 
 namespace cudatrace {
 
 inline constexpr Family kHostFamily{100, "Driver and host"};
+
+inline constexpr std::string_view kMask = "CUDA_VISIBLE_DEVICES";
+
+// Nothing stands for an unset variable.
+using Mask = std::optional<std::string_view>;
 
 // Code in other files reports these causes too.
 extern const Cause kDevicesHidden;
@@ -30,5 +38,14 @@ Diagnosis late_mask_finding(const Process& process, Mask later);
 
 // "CUDA_VISIBLE_DEVICES=0,1", or "unset".
 std::string mask_label(Mask mask);
+
+// The value that the driver read, which it does only once.
+Mask mask_at_init(const Process& process);
+Mask mask_at_failure(const Failure& failure);
+
+std::string_view first_in_mask(std::string_view mask);
+// Nothing for an entry that is no number.
+std::optional<int> number_in_mask(std::string_view entry);
+bool repeats_an_entry(std::string_view mask);
 
 }  // namespace cudatrace

@@ -1,13 +1,16 @@
+#include <fmt/core.h>
 #include <array>
 #include <map>
 #include <set>
+#include <vector>
 
+#include "analyzer/causes/host/host.h"
 #include "analyzer/causes/host/loading.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/libraries.h"
-#include "analyzer/model/library_packages.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/host/libraries.h"
+#include "analyzer/model/host/library_packages.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/ending.h"
+#include "analyzer/model/process/process.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -31,6 +34,18 @@ const Cause kLibrariesMixed = add_cause({
 });
 
 namespace {
+
+// The folder that it shares with the other libraries of its install.
+// pip gives each library a folder of its own.
+std::string_view install_of(const Binary& binary) {
+  const std::string_view path = binary.real_path;
+  const size_t packages = path.rfind("-packages/");
+  return path.substr(0, packages != std::string_view::npos ? packages : path.rfind('/'));
+}
+
+std::string_view major_of_file(const Binary& binary) {
+  return version_of_file(binary).substr(0, version_of_file(binary).find('.'));
+}
 
 struct LibrarySet {
   std::string_view name;
@@ -75,8 +90,36 @@ Diagnosis mixed_finding(const Process& process, const LibrarySet& set, const std
   }
   found.fix(Audience::anyone, "install all the parts from one source, and remove the others");
   // Mixed parts often work. Kernels that ran after they were loaded make this cause less likely.
-  const bool ran_long_after = process.last_launch() > found.time + kSecond;
-  found.outcome = ran_long_after ? Outcome::harmless : Outcome::suspected;
+  if (process.last_launch() <= found.time + kSecond) found.harm = Harm::crash;
+  return found;
+}
+
+}  // namespace
+
+Diagnosis outdated_part(const Process& process, const LoadFailure& failure) {
+  const std::string_view name = base_name(failure.library);
+  const std::string_view file = file_found_for(process, failure);
+  Diagnosis found(kLibrariesMixed, Confidence::proven, "{} did not load, because the {} that was found lacks {}",
+                  base_name(failure.dependent), name, failure.lacking);
+  if (!file.empty()) {
+    found.because("The file that it found is of another release:").rows = {{std::string(file)}};
+    found.fact("found_library", file);
+  }
+  if (is_in_search_path(process, file)) explain_choice(found, process, file);
+  std::vector<std::vector<std::string>> others;
+  for (const std::string_view copy : copies_of(process, name)) {
+    if (base_name(copy) == name && copy != file) others.push_back({std::string(copy)});
+  }
+  if (!others.empty()) found.because("{}", file.empty() ? "These copies were seen:" : "Other copies:").rows = others;
+  std::vector<std::string_view> sonames = failure.needs;
+  sonames.push_back(name);
+  const int release = cuda_release_of(sonames);
+  const std::string requirement = pip_requirement_for(name, release != 0 ? release : release_for_driver(process));
+  Fix& fix = found.fix(Audience::anyone, "{}install a {} at least as new as the one that {} was built with",
+                       found.fixes.empty() ? "" : "or ", name, base_name(failure.dependent));
+  if (!requirement.empty() && (file.empty() || contains(file, "-packages/"))) {
+    fix.command = "pip install --upgrade " + shell_quote(requirement);
+  }
   return found;
 }
 
@@ -115,41 +158,8 @@ std::vector<Diagnosis> headers_of_other_release(const Process& process) {
   found.fix(Audience::author, "take the headers and libcudart from one toolkit");
   found.subject = "headers";
   found.time = runtimes[0].binary->seen;
-  const bool crashed = own_ending(process.job(), process.peer()).is(Ending::State::crashed);
-  found.outcome = crashed ? Outcome::suspected : Outcome::harmless;
+  if (own_ending(process.job(), process.peer()).is(Ending::State::crashed)) found.harm = Harm::crash;
   return {found};
 }
-
-}  // namespace
-
-Diagnosis outdated_part(const Process& process, const LoadFailure& failure) {
-  const std::string_view name = base_name(failure.library);
-  const std::string_view file = file_found_for(process, failure);
-  Diagnosis found(kLibrariesMixed, Confidence::proven, "{} did not load, because the {} that was found lacks {}",
-                  base_name(failure.dependent), name, failure.lacking);
-  if (!file.empty()) {
-    found.because("The file that it found is of another release:").rows = {{std::string(file)}};
-    found.fact("found_library", file);
-  }
-  if (is_in_search_path(process, file)) explain_choice(found, process, file);
-  std::vector<std::vector<std::string>> others;
-  for (const std::string_view copy : copies_of(process, name)) {
-    if (base_name(copy) == name && copy != file) others.push_back({std::string(copy)});
-  }
-  if (!others.empty()) found.because("{}", file.empty() ? "These copies were seen:" : "Other copies:").rows = others;
-  std::vector<std::string_view> sonames = failure.needs;
-  sonames.push_back(name);
-  const int release = cuda_release_of(sonames);
-  const std::string requirement = pip_requirement_for(name, release != 0 ? release : release_for_driver(process));
-  Fix& fix = found.fix(Audience::anyone, "{}install a {} at least as new as the one that {} was built with",
-                       found.fixes.empty() ? "" : "or ", name, base_name(failure.dependent));
-  if (!requirement.empty() && (file.empty() || contains(file, "-packages/"))) {
-    fix.command = "pip install --upgrade " + shell_quote(requirement);
-  }
-  return found;
-}
-
-const Rule libraries_mixed_rule(kHostFamily, 10, libraries_mixed);
-const Rule headers_of_other_release_rule(kHostFamily, 20, headers_of_other_release);
 
 }  // namespace cudatrace

@@ -4,11 +4,10 @@
 #include <set>
 #include <tuple>
 
+#include "analyzer/causes/host/host.h"
 #include "analyzer/causes/host/loading.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/libraries.h"
-#include "analyzer/model/library_packages.h"
-#include "analyzer/model/lifetime.h"
+#include "analyzer/model/host/libraries.h"
+#include "analyzer/model/host/library_packages.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
 
@@ -32,77 +31,6 @@ const Cause kLibraryNotLoaded = add_cause({
 namespace {
 
 constexpr size_t kCopiesListed = 4;
-constexpr size_t kOtherLoadsListed = 8;
-
-// libnvrtc.so is not named by a line about libnvrtc.so.12.
-bool names_file(std::string_view line, std::string_view name) {
-  const size_t at = line.find(name);
-  if (name.empty() || at == std::string_view::npos) return false;
-  const std::string_view rest = line.substr(at + name.size());
-  return rest.size() < 2 || rest[0] != '.' || rest[1] < '0' || rest[1] > '9';
-}
-
-// The line of an exception or of the last words that quotes the loader. Some programs quote only the library's name.
-std::string_view line_that_quotes(const Ending& ending, const LoadFailure& failure) {
-  constexpr size_t kLastLines = 4;
-  std::vector<std::string_view> lines;
-  if (const RaisedChain* chain = ending.exception()) {
-    for (const Raised& raised : *chain) {
-      // An exception that was merely being handled may be a probe's.
-      if (raised.chain == Raised::Chain::context) break;
-      std::ranges::copy(lines_of_text(raised.message), std::back_inserter(lines));
-    }
-  } else {
-    std::ranges::copy(lines_of_text(ending.last_words) | std::views::reverse | std::views::take(kLastLines),
-                      std::back_inserter(lines));
-  }
-  const auto quotes = [&](std::string_view line) {
-    return contains(line, failure.message) || names_file(line, base_name(failure.requested));
-  };
-  const auto line = std::ranges::find_if(lines, quotes);
-  return line != lines.end() ? *line : "";
-}
-
-// CuPy, for one, tries to import a module for each optional library in every run.
-bool was_only_an_extra(const Process& process, const LoadFailure& failure) {
-  if (failure.kind != LoadFailure::Kind::missing || !is_optional_library(base_name(failure.library))) return false;
-  const bool is_python_module = contains(failure.requested, ".cpython-") || contains(failure.requested, ".abi3.");
-  return is_python_module || !cuda_never_started(process);
-}
-
-struct WeighedLoad {
-  const LoadFailure* failure = nullptr;
-  Outcome outcome = Outcome::routine;
-  std::string_view quote;
-  bool is_linked = true;  // nothing is in doubt about its outcome
-};
-
-WeighedLoad weigh_load(const Process& process, const LoadFailure& failure) {
-  const Ending ending = ending_of(process);
-  const bool failed = ending.went_badly() && !ending.is(Ending::State::killed) && !ending.is(Ending::State::unseen);
-  const bool worked_on = process.last_launch() > failure.time;
-  const bool failed_at_once = failed && !worked_on && ending.time < failure.time + kSecond;
-  const std::string_view quote = failed ? line_that_quotes(ending, failure) : "";
-  // A program also prints the message as a warning, so its last words alone do not prove that it ended on it.
-  if (!quote.empty() && ending.exception() != nullptr) return {&failure, Outcome::stopped, quote};
-  if (!quote.empty() && !worked_on) return {&failure, Outcome::suspected, quote, failed_at_once};
-  if (has_other_version(process, failure) || was_only_an_extra(process, failure)) return {&failure, Outcome::routine};
-  // NVIDIA's libraries look for optional parts of their own, and abort where they cannot do without one.
-  const Binary* caller = process.binary_at(failure.caller);
-  const FrameRole role = caller != nullptr ? role_of({.binary = std::string(caller->path)}) : FrameRole::program;
-  if (role == FrameRole::cuda_runtime || role == FrameRole::cuda_library) {
-    const bool aborted_there = failed_at_once && ending.is(Ending::State::aborted) && ending.exception() == nullptr &&
-                               ending.raised != nullptr && ending.raised->front().stack != 0 &&
-                               std::ranges::count(process.stacks().binaries(ending.raised->front().stack), caller) != 0;
-    return {&failure, aborted_there ? Outcome::suspected : Outcome::routine, "", false};
-  }
-  if (worked_on) return {&failure, failure.is_plugin() ? Outcome::harmless : Outcome::routine};
-  const bool used_gpu = process.last_launch() != 0;
-  if (failed_at_once || (failed && !used_gpu)) return {&failure, Outcome::suspected, "", false};
-  // A failure to start CUDA has its own finding, and would have kept the GPU idle in any case.
-  const bool cuda_refused = cuda_never_started(process) && !process.failures().empty();
-  return {&failure, cuda_refused || (used_gpu && !failure.is_plugin()) ? Outcome::harmless : Outcome::carried_on};
-}
 
 bool is_available(const Process& process, std::string_view soname) {
   const auto is_it = [&](std::string_view copy) { return base_name(copy) == soname; };
@@ -218,48 +146,14 @@ Diagnosis cause_of_load(const Process& process, const LoadFailure& failure) {
                                                                     : refused_library(process, failure);
 }
 
-void list_other_loads(Diagnosis& found, const std::vector<WeighedLoad>& loads, const LoadFailure& shown) {
-  std::set<std::string_view> named = {base_name(shown.requested)};
-  std::vector<std::vector<std::string>> rows;
-  for (const WeighedLoad& load : loads) {
-    const std::string_view name = base_name(load.failure->requested);
-    if (rows.size() == kOtherLoadsListed || !named.insert(name).second) continue;
-    rows.push_back({std::string(name), std::string(load.failure->message)});
-  }
-  if (!rows.empty()) found.because("These did not load either:").rows = std::move(rows);
-}
-
-// One broken install fails many loads, so a process gets one finding, about the load that mattered most.
-std::vector<Diagnosis> library_not_loaded(const Process& process) {
-  const std::vector<LoadFailure> failures = unmet_loads(process);
-  std::vector<WeighedLoad> loads;
-  for (const LoadFailure& failure : failures) loads.push_back(weigh_load(process, failure));
-  std::erase_if(loads, [](const WeighedLoad& load) { return load.outcome == Outcome::routine; });
-  if (loads.empty()) return {};
-  const WeighedLoad& worst = *std::ranges::max_element(loads, {}, [](const WeighedLoad& load) {
-    return std::tuple(load.outcome, !load.quote.empty(), load.failure->kind != LoadFailure::Kind::missing,
-                      load.failure->is_plugin());
-  });
-  const LoadFailure& failure = *worst.failure;
-  Diagnosis found = cause_of_load(process, failure);
-  found.evidence.insert(found.evidence.begin(), {.text = "The loader said:", .rows = {{std::string(failure.message)}}});
-  list_other_loads(found, loads, failure);
-  if (!worst.quote.empty() && worst.quote != failure.message) {
-    found.because("The program ended with:").rows = {{std::string(worst.quote)}};
-  }
-  if (!worst.is_linked) found.confidence = Confidence::likely;
-  if (found.subject.empty()) found.subject = base_name(failure.requested);
-  found.call = fmt::format("dlopen of {} -> failed", failure.requested);
-  found.stack = process.stack(failure.stack);
-  found.time = failure.time;
-  // Going on without a driver is what a program does on any machine without a GPU.
-  const bool is_usual = found.cause == kDriverMissing && worst.outcome == Outcome::carried_on;
-  found.outcome = is_usual ? Outcome::harmless : worst.outcome;
-  return {found};
-}
-
 }  // namespace
 
-const Rule library_not_loaded_rule(kHostFamily, 5, library_not_loaded);
+std::optional<Diagnosis> library_not_loaded(const Failure& failure) {
+  const LoadFailure& load = *failure.as<LoadFailure>();
+  Diagnosis found = cause_of_load(*failure.process, load);
+  found.evidence.insert(found.evidence.begin(), {.text = "The loader said:", .rows = {{std::string(load.message)}}});
+  if (found.subject.empty()) found.subject = base_name(load.requested);
+  return found;
+}
 
 }  // namespace cudatrace

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "analyzer/causes/host/host.h"
-#include "analyzer/model/frameworks.h"
-#include "analyzer/model/load_failures.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/host/frameworks.h"
+#include "analyzer/model/host/load_failures.h"
 
 namespace cudatrace {
 

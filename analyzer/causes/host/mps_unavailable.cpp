@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "analyzer/causes/host/host.h"
-#include "analyzer/model/compiler_run.h"
 
 namespace cudatrace {
 
@@ -45,11 +44,13 @@ const MpsTrouble kMpsTroubles[] = {
      "start the program again; the logs say why it was terminated", kReadLogs},
 };
 
+}  // namespace
+
 std::optional<Diagnosis> mps_unavailable(const Failure& failure) {
   const auto* trouble = std::ranges::find_if(
       kMpsTroubles, [&](const MpsTrouble& row) { return failure.innermost().returned() == row.result; });
   if (trouble == std::end(kMpsTroubles)) return std::nullopt;
-  const auto pipes = failure.process->variable("CUDA_MPS_PIPE_DIRECTORY", failure.time());
+  const auto pipes = failure.process->variable("CUDA_MPS_PIPE_DIRECTORY", failure.time);
   Diagnosis found(kMpsUnavailable, Confidence::proven, "the MPS server, through which this GPU is shared, {}",
                   trouble->what);
   found.subject = kWholeHost;
@@ -59,12 +60,5 @@ std::optional<Diagnosis> mps_unavailable(const Failure& failure) {
   found.fix(Audience::anyone, "or run without MPS").command = "export CUDA_MPS_PIPE_DIRECTORY=/nonexistent";
   return found;
 }
-
-std::optional<Diagnosis> mps_client_terminated(const StickyError& sticky) { return mps_unavailable(sticky.failure); }
-
-}  // namespace
-
-const Rule mps_unavailable_rule(kHostFamily, 100, mps_unavailable);
-const Rule mps_client_terminated_rule(kHostFamily, 100, mps_client_terminated);
 
 }  // namespace cudatrace

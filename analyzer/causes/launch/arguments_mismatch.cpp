@@ -1,4 +1,5 @@
 #include "analyzer/causes/launch/launch.h"
+#include "analyzer/causes/rule.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -34,6 +35,8 @@ std::string argument_fault(const RefusedLaunch& refused) {
   return call.has(Call::kUnreadable) ? "was given a list of arguments in which a pointer is missing or bad" : "";
 }
 
+}  // namespace
+
 std::optional<Diagnosis> arguments_mismatch(const RefusedLaunch& refused) {
   const std::string fault = argument_fault(refused);
   if (fault.empty()) return std::nullopt;
@@ -52,9 +55,5 @@ std::optional<Diagnosis> arguments_mismatch(const RefusedLaunch& refused) {
             "pass one pointer for each parameter in kernelParams, or in extra one buffer of exactly that layout");
   return found;
 }
-
-}  // namespace
-
-const Rule arguments_mismatch_rule(kLaunchFamily, 90, arguments_mismatch);
 
 }  // namespace cudatrace

@@ -1,4 +1,5 @@
 #include "analyzer/causes/launch/launch.h"
+#include "analyzer/causes/rule.h"
 
 namespace cudatrace {
 
@@ -38,6 +39,8 @@ std::string cluster_fault(const RefusedLaunch& refused, const Dim3& cluster) {
   return opt_in_is_known && cluster.count() > most ? fmt::format("at most {} blocks are allowed in one", most) : "";
 }
 
+}  // namespace
+
 std::optional<Diagnosis> cluster_shape(const RefusedLaunch& refused) {
   std::optional<Dim3> cluster = refused.launch.cluster;
   if (!cluster || *cluster == Dim3()) cluster = refused.needs.cluster;
@@ -50,9 +53,5 @@ std::optional<Diagnosis> cluster_shape(const RefusedLaunch& refused) {
             kPortableCluster);
   return found;
 }
-
-}  // namespace
-
-const Rule cluster_shape_rule(kLaunchFamily, 70, cluster_shape);
 
 }  // namespace cudatrace

@@ -3,8 +3,7 @@
 
 #include "analyzer/causes/launch/launch.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/machine.h"
+#include "analyzer/causes/rule.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -22,14 +21,15 @@ std::vector<uint64_t> numbers_in_message(std::string_view message) {
   return numbers;
 }
 
-std::vector<Diagnosis> compiler_refused_launch(const Process& process) {
-  const RaisedChain* chain = own_ending(process.job(), process.peer()).exception();
-  if (chain == nullptr) return {};
-  const Raised& raised = chain->front();
+}  // namespace
+
+std::optional<Diagnosis> compiler_refused_launch(const Failure& failure) {
+  const Process& process = *failure.process;
+  const Raised& raised = failure.as<RaisedChain>()->front();
   const std::vector<uint64_t> numbers = numbers_in_message(raised.message);
   if (!contains(raised.type, "OutOfResources") || !contains(raised.message, "shared memory") || numbers.size() != 2)
-    return {};
-  for (const auto& [ordinal, device] : devices_of(process)) {
+    return std::nullopt;
+  for (const auto& [ordinal, device] : process.trace().devices) {
     if (attribute(device, DeviceAttribute::shared_bytes_per_block_opt_in) != numbers[1] || numbers[0] <= numbers[1])
       continue;
     Diagnosis found(kLaunchSharedMemoryTooLarge, Confidence::proven,
@@ -37,16 +37,9 @@ std::vector<Diagnosis> compiler_refused_launch(const Process& process) {
                     device_label(device), numbers[1]);
     found.because("Triton refused the launch by itself, with {}.", raised.type);
     found.fix(Audience::author, "lower the kernel's num_stages or its block sizes on this GPU");
-    found.stack = process.stack(raised.stack);
-    found.time = raised.time;
-    found.outcome = Outcome::stopped;
-    return {found};
+    return found;
   }
-  return {};
+  return std::nullopt;
 }
-
-}  // namespace
-
-const Rule compiler_refused_launch_rule(kLaunchFamily, 60, compiler_refused_launch);
 
 }  // namespace cudatrace

@@ -1,5 +1,5 @@
 #include "analyzer/causes/launch/launch.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/causes/rule.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 
@@ -16,8 +16,6 @@ const Cause kLaunchCooperativeTooLarge = add_cause({
               "in the kernel.",
     .codes = {"CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE"},
 });
-
-namespace {
 
 // Its blocks wait for each other, so all must be on the GPU at once.
 std::optional<Diagnosis> cooperative_too_large(const RefusedLaunch& refused) {
@@ -42,9 +40,5 @@ std::optional<Diagnosis> cooperative_too_large(const RefusedLaunch& refused) {
             "kernel");
   return found;
 }
-
-}  // namespace
-
-const Rule cooperative_too_large_rule(kLaunchFamily, 80, cooperative_too_large);
 
 }  // namespace cudatrace

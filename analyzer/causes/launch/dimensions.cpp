@@ -2,6 +2,7 @@
 #include <array>
 
 #include "analyzer/causes/launch/launch.h"
+#include "analyzer/causes/rule.h"
 
 namespace cudatrace {
 
@@ -67,6 +68,8 @@ void note_if_negative(Diagnosis& found, uint32_t value) {
   }
 }
 
+}  // namespace
+
 std::optional<Diagnosis> zero_dimension(const RefusedLaunch& refused) {
   const bool no_blocks = refused.launch.grid.count() == 0;
   if (!no_blocks && refused.launch.block.count() != 0) return std::nullopt;
@@ -122,11 +125,5 @@ std::optional<Diagnosis> grid_too_large(const RefusedLaunch& refused) {
             x_is_larger ? "put the large count in x, or " : "");
   return found;
 }
-
-}  // namespace
-
-const Rule zero_dimension_rule(kLaunchFamily, 10, zero_dimension);
-const Rule block_too_large_rule(kLaunchFamily, 20, block_too_large);
-const Rule grid_too_large_rule(kLaunchFamily, 30, grid_too_large);
 
 }  // namespace cudatrace

@@ -1,9 +1,13 @@
 #include "analyzer/causes/launch/launch.h"
 
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/causes/rule.h"
 #include "analyzer/symbols/names.h"
 
 namespace cudatrace {
+
+CUDATRACE_RULES(kLaunchRules, Rule<RefusedLaunch>, zero_dimension, block_too_large, grid_too_large, bounds_exceeded,
+                too_many_registers, shared_memory, cluster_shape, cooperative_too_large, arguments_mismatch);
+
 namespace {
 
 std::optional<RefusedLaunch> as_refused_launch(const Failure& failure) {
@@ -28,9 +32,22 @@ void add_configuration(Diagnosis& found, const RefusedLaunch& refused) {
   if (!name.empty()) found.fact("kernel", name);
 }
 
+}  // namespace
+
+std::optional<uint64_t> RefusedLaunch::limit(DeviceAttribute which) const {
+  const Device* device = failure.device();
+  const std::optional<uint64_t> value = device != nullptr ? attribute(*device, which) : std::nullopt;
+  return value != 0U ? value : std::nullopt;
+}
+
+std::string short_kernel_name(const Failure& failure) {
+  const std::string name = kernel_name(failure);
+  return name.empty() ? "a kernel" : short_name(name);
+}
+
 std::optional<Diagnosis> refused_launch(const Failure& failure) {
   const std::optional<RefusedLaunch> refused = as_refused_launch(failure);
-  std::optional<Diagnosis> found = refused ? first_answer(*refused) : std::nullopt;
+  std::optional<Diagnosis> found = refused ? first_answer(kLaunchRules, *refused) : std::nullopt;
   if (found) add_configuration(*found, *refused);
   return found;
 }
@@ -50,21 +67,5 @@ std::vector<std::string> launch_checks(const Failure& failure) {
   }
   return checks;
 }
-
-}  // namespace
-
-std::optional<uint64_t> RefusedLaunch::limit(DeviceAttribute which) const {
-  const Device* device = failure.device();
-  const std::optional<uint64_t> value = device != nullptr ? attribute(*device, which) : std::nullopt;
-  return value != 0U ? value : std::nullopt;
-}
-
-std::string short_kernel_name(const Failure& failure) {
-  const std::string name = kernel_name(failure);
-  return name.empty() ? "a kernel" : short_name(name);
-}
-
-const Rule refused_launch_rule(kLaunchFamily, 10, refused_launch);
-const Rule launch_checks_rule(kLaunchFamily, 10, launch_checks);
 
 }  // namespace cudatrace

@@ -3,8 +3,9 @@
 
 #include <array>
 
-#include "analyzer/causes/rule.h"
-#include "analyzer/model/kernel_needs.h"
+#include "analyzer/causes/catalogue.h"
+#include "analyzer/model/code/kernel_needs.h"
+#include "analyzer/model/process/attributes.h"
 
 namespace cudatrace {
 

@@ -1,9 +1,11 @@
 #include <ranges>
+#include <string>
 
 #include "analyzer/causes/launch/launch.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/coverage.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/process/coverage.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/saturating.h"
 
 namespace cudatrace {
@@ -34,13 +36,20 @@ const Cause kLaunchSharedMemoryTooLarge = add_cause({
 
 namespace {
 
+// The bytes of dynamic shared memory that a call to cudaFuncSetAttribute or its kin asked to be allowed.
+std::optional<uint64_t> opted_in_bytes(const Call& call) {
+  const auto which = static_cast<uint64_t>(KernelAttribute::max_dynamic_shared_bytes);
+  if (!call.find(Role::kernel) || call.find(Role::attribute) != which) return std::nullopt;
+  return static_cast<uint32_t>(call[Role::value]);
+}
+
 void claim_refused_opt_in(Diagnosis& found, const Failure& failure) {
   const std::string kernel = mangled_kernel_name(failure);
   for (const Failure& earlier : failures_before(failure) | std::views::reverse) {
     const std::optional<uint64_t> bytes = opted_in_bytes(earlier.innermost());
     if (!bytes || mangled_kernel_name(earlier) != kernel) continue;
     found.because("{} had already refused to allow {} bytes, and the program went on", earlier.name(), *bytes).stack =
-        failure.process->stack(earlier.stack());
+        failure.process->stack(earlier.stack);
     found.claims.push_back(&earlier);
     return;
   }
@@ -76,7 +85,7 @@ std::optional<uint64_t> dynamic_shared_allowed(const RefusedLaunch& refused) {
   if (refused.needs.max_dynamic_shared_bytes) return refused.needs.max_dynamic_shared_bytes;
   const std::optional<uint64_t> usual = refused.limit(DeviceAttribute::shared_bytes_per_block);
   const bool opted_in = std::ranges::any_of(
-      refused.failure.process->calls_between(0, refused.failure.time()),
+      refused.failure.process->calls_between(0, refused.failure.time),
       [&](const Call& call) { return call.succeeded() && opted_in_bytes(call) >= refused.launch.shared_bytes; });
   if (!usual || opted_in || !Coverage(*refused.failure.process).began_before_cuda()) return std::nullopt;
   return excess(*usual, refused.needs.static_shared_bytes.value_or(0));
@@ -108,6 +117,8 @@ std::optional<Diagnosis> above_portable_size(const RefusedLaunch& refused, uint6
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> shared_memory(const RefusedLaunch& refused) {
   const Allowance own = refused.launch.shared_memory_allowance;
   // The trace does not have the GPU's limit for such a launch.
@@ -125,10 +136,5 @@ std::optional<Diagnosis> opt_in_too_large(const Failure& failure) {
   if (!bytes || !failure.has_result(result::kInvalidValue)) return std::nullopt;
   return above_device(failure, needs_of_kernel(failure).static_shared_bytes.value_or(0), *bytes);
 }
-
-}  // namespace
-
-const Rule shared_memory_rule(kLaunchFamily, 60, shared_memory);
-const Rule opt_in_too_large_rule(kLaunchFamily, 20, opt_in_too_large);
 
 }  // namespace cudatrace

@@ -1,6 +1,6 @@
 // Blocks that the GPU would allow for some kernel, but not for this one.
 #include "analyzer/causes/launch/launch.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/causes/rule.h"
 #include "analyzer/support/saturating.h"
 
 namespace cudatrace {
@@ -51,6 +51,8 @@ std::optional<uint64_t> launch_bound(const RefusedLaunch& refused) {
                                                                                        : std::nullopt;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> bounds_exceeded(const RefusedLaunch& refused) {
   const uint64_t threads = refused.launch.block.count();
   const std::optional<Dim3> required = refused.needs.required_block;
@@ -85,10 +87,5 @@ std::optional<Diagnosis> too_many_registers(const RefusedLaunch& refused) {
       most, threads);
   return found;
 }
-
-}  // namespace
-
-const Rule bounds_exceeded_rule(kLaunchFamily, 40, bounds_exceeded);
-const Rule too_many_registers_rule(kLaunchFamily, 50, too_many_registers);
 
 }  // namespace cudatrace

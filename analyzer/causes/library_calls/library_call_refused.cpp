@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <variant>
 
+#include "analyzer/causes/catalogue.h"
 #include "analyzer/causes/error_codes.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/library_calls.h"
-#include "analyzer/model/library_constraints.h"
+#include "analyzer/causes/rule.h"
+#include "analyzer/model/failures/library_calls.h"
+#include "analyzer/model/failures/library_constraints.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -151,8 +153,9 @@ void suggest_library_log(Diagnosis& found, const Failure& failure) {
   }
 }
 
-std::optional<Diagnosis> library_call_refused(const LibraryFailure& library) {
-  const Failure& failure = library.failure;
+}  // namespace
+
+std::optional<Diagnosis> library_call_refused(const Failure& failure) {
   if (!failure.call->is_library()) return std::nullopt;
   const std::optional<BrokenConstraint> broken = broken_constraint(*failure.call);
   const LibraryMessage message = library_message(failure).value_or(LibraryMessage{});
@@ -178,9 +181,5 @@ std::optional<Diagnosis> library_call_refused(const LibraryFailure& library) {
   if (found.confidence != Confidence::proven) suggest_library_log(found, failure);
   return found;
 }
-
-}  // namespace
-
-const Rule library_call_refused_rule(kLibraryCallFamily, 50, library_call_refused);
 
 }  // namespace cudatrace

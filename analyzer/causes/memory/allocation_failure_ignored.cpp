@@ -1,6 +1,6 @@
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/allocations.h"
+#include "analyzer/model/failures/allocations.h"
 
 namespace cudatrace {
 
@@ -20,7 +20,7 @@ void blame_allocations(Diagnosis& found, const std::vector<const Failure*>& allo
   found.subject = "unchecked allocation";
   found.claims = allocations;
   found.because("Earlier, this allocation failed and the program went on: {}", call_label(allocation)).stack =
-      allocation.process->stack(allocation.stack());
+      allocation.process->stack(allocation.stack);
   if (found.confidence != Confidence::proven && next_allocation(allocation) != nullptr) {
     found.because("The next allocation worked. If it took that one's place, the null pointer may be harmless.");
   }

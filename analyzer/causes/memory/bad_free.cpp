@@ -1,8 +1,7 @@
 // Frees of what is not, or is no longer, an allocation.
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/coverage.h"
+#include "analyzer/model/process/coverage.h"
 
 namespace cudatrace {
 
@@ -79,8 +78,8 @@ Diagnosis not_an_allocation(const Failure& failure, const Pointee& pointee, Conf
 
 std::optional<Diagnosis> freed_inside(const Failure& failure, const Pointee& pointee) {
   // The pointer may be a stale one, whose address has since become part of a larger allocation.
-  for (const Object* older : failure.process->objects().history_at(pointee.address, failure.time())) {
-    if (older->handle != pointee.address || is_alive(*older, failure.time())) continue;
+  for (const Object* older : failure.process->objects().history_at(pointee.address, failure.time)) {
+    if (older->handle != pointee.address || is_alive(*older, failure.time)) continue;
     return freed_twice(failure, {Pointee::State::freed, pointee.address, older, older->handle, older->size}, false);
   }
   Diagnosis found = not_an_allocation(failure, pointee, pointee.certain ? Confidence::proven : Confidence::likely,
@@ -117,6 +116,8 @@ std::optional<Diagnosis> freed_a_stranger(const Failure& failure, const Pointee&
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> bad_free(const Failure& failure) {
   const Call& call = failure.innermost();
   const std::string_view called = release_called(call);
@@ -134,9 +135,5 @@ std::optional<Diagnosis> bad_free(const Failure& failure) {
   const bool reused = pointee.host_readable && pointee.object->kind != ObjectKind::registered_memory;
   return freed_twice(failure, pointee, pointee.certain && !reused && proper_release(pointee.object->kind) == called);
 }
-
-}  // namespace
-
-const Rule bad_free_rule(kMemoryFamily, 30, bad_free);
 
 }  // namespace cudatrace

@@ -1,7 +1,9 @@
+#include <string>
+
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/work/launch.h"
 
 namespace cudatrace {
 
@@ -20,6 +22,49 @@ const Cause kDeviceLacksFeature = add_cause({
 });
 
 namespace {
+
+bool enables_peer_access(const Call& call) { return call.name().ends_with("EnablePeerAccess"); }
+
+// The starts of the names of the functions that need each feature, after "cu" or "cuda".
+constexpr std::pair<std::string_view, DeviceAttribute> kFeatureStems[] = {
+    {"MemHostGetDevicePointer", DeviceAttribute::can_map_host_memory},
+    {"HostGetDevicePointer", DeviceAttribute::can_map_host_memory},
+    {"MemAllocManaged", DeviceAttribute::managed_memory},
+    {"MallocManaged", DeviceAttribute::managed_memory},
+    {"MemPrefetch", DeviceAttribute::concurrent_managed_access},
+    {"MemAdvise", DeviceAttribute::concurrent_managed_access},
+    {"MemAllocAsync", DeviceAttribute::memory_pools},
+    {"MemAllocFromPool", DeviceAttribute::memory_pools},
+    {"MallocAsync", DeviceAttribute::memory_pools},
+    {"MallocFromPool", DeviceAttribute::memory_pools},
+    {"MemPool", DeviceAttribute::memory_pools},
+    {"DeviceGetDefaultMemPool", DeviceAttribute::memory_pools},
+    {"DeviceGetMemPool", DeviceAttribute::memory_pools},
+    {"MemCreate", DeviceAttribute::virtual_memory},
+    {"MemAddressReserve", DeviceAttribute::virtual_memory},
+    {"MemGetAllocationGranularity", DeviceAttribute::virtual_memory},
+    {"MemHostRegister", DeviceAttribute::host_register},
+    {"HostRegister", DeviceAttribute::host_register},
+};
+
+// The attribute that a GPU must have for the call to work. Nothing for a call that every GPU takes.
+std::optional<DeviceAttribute> feature_needed(const Failure& failure) {
+  constexpr uint64_t kMappedFlag = 2;
+  const Call& call = failure.innermost();
+  if (const auto launch = launch_of(failure)) {
+    if (launch->cluster && launch->cluster->count() > 1) return DeviceAttribute::cluster_launch;
+    return launch->cooperative ? std::optional(DeviceAttribute::cooperative_launch) : std::nullopt;
+  }
+  if (call.info->kind == ObjectKind::pinned_memory && (call[Role::flags] & kMappedFlag) != 0) {
+    return DeviceAttribute::can_map_host_memory;
+  }
+  const std::string_view prefix = call.is_runtime() ? "cuda" : "cu";
+  const std::string_view stem = call.name().substr(std::min(call.name().size(), prefix.size()));
+  for (const auto& [start, feature] : kFeatureStems) {
+    if (stem.starts_with(start)) return feature;
+  }
+  return std::nullopt;
+}
 
 struct GpuFeature {
   DeviceAttribute attribute;
@@ -49,6 +94,8 @@ std::optional<Diagnosis> no_peer_access(const Failure& failure, const Device& de
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> lacks_feature(const Failure& failure) {
   using namespace result;
   const Device* device = failure.device();
@@ -63,15 +110,11 @@ std::optional<Diagnosis> lacks_feature(const Failure& failure) {
                   device_label(*device));
   found.subject = feature->name;
   const auto number = static_cast<uint64_t>(feature->attribute);
-  const std::string_view name = enumerator_name(*failure.process, "CUdevice_attribute", number);
+  const std::string_view name = failure.process->trace().enumerator("CUdevice_attribute", number);
   found.because("The GPU reports 0 for {}.", name.empty() ? fmt::format("attribute {}", number) : std::string(name));
   found.fix(Audience::user, "use a newer GPU, or run outside WSL or a virtual GPU, which turn some features off");
   found.fix(Audience::author, "test that attribute, and fall back to {}", feature->instead);
   return found;
 }
-
-}  // namespace
-
-const Rule lacks_feature_rule(kMemoryFamily, 10, lacks_feature);
 
 }  // namespace cudatrace

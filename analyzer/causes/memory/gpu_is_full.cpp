@@ -1,9 +1,10 @@
 // The request would fit an empty GPU, so the cause is whoever filled it.
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/memory/pool_text.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/coverage.h"
-#include "analyzer/model/pointee.h"
+#include "analyzer/model/memory/pointee.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/process/coverage.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
@@ -129,7 +130,7 @@ void advise_on_own(Diagnosis& found, const Shortage& shortage) {
               grower->freed_by, grower->made_by);
     return;
   }
-  if (pool != pool_owner(*shortage.failure.process, shortage.failure.stack())) advise_on_sharing(found, pool);
+  if (pool != pool_owner(*shortage.failure.process, shortage.failure.stack)) advise_on_sharing(found, pool);
   found.fix(Audience::user, "use a smaller batch, model or problem, or a GPU with more memory");
   if (grower != nullptr) {
     found.fix(Audience::author, "check that the memory that kept growing is {} once it is no longer needed",
@@ -183,7 +184,7 @@ Diagnosis own_allocations(const Shortage& shortage) {
 std::optional<Diagnosis> no_room_for_context(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
   const Call& call = failure.innermost();
-  const bool has_others = !failure.process->objects().alive_of_kind(ObjectKind::context, failure.time()).empty();
+  const bool has_others = !failure.process->objects().alive_of_kind(ObjectKind::context, failure.time).empty();
   const bool holds_nothing = ours(shortage.account) == 0 && Coverage(*failure.process).began_before_cuda();
   if (!makes_context(call) || !holds_nothing || (has_others && makes_own_context(call))) {
     return std::nullopt;
@@ -196,13 +197,15 @@ std::optional<Diagnosis> no_room_for_context(const Shortage& shortage) {
   return found;
 }
 
+}  // namespace
+
 // PyTorch empties its cache when it runs short itself, but never for anyone else.
 std::optional<Diagnosis> starved_by_cache(const Shortage& shortage) {
   const MemoryAccount& account = shortage.account;
   const Process& process = *shortage.failure.process;
   if (!shortage.gpu_is_full() || !account.tensors || !account.free) return std::nullopt;
   const uint64_t idle = account.tensors->releasable;
-  const Id stack = shortage.failure.stack();
+  const Id stack = shortage.failure.stack;
   const bool would_fit = capped_sum(idle, *account.free) >= shortage.bytes_wanted();
   if (idle < account.total / kIdlePoolShare || !would_fit || PoolStacks(process).contains(stack)) return std::nullopt;
   std::string asker(library_entry(process.stacks().whole(stack)));
@@ -222,7 +225,7 @@ std::optional<Diagnosis> starved_by_cache(const Shortage& shortage) {
 std::optional<Diagnosis> library_starved(const Shortage& shortage) {
   const Process& process = *shortage.failure.process;
   const MemoryAccount& account = shortage.account;
-  const std::string_view library = library_entry(process.stacks().whole(shortage.failure.stack()));
+  const std::string_view library = library_entry(process.stacks().whole(shortage.failure.stack));
   if (!shortage.ran_out() || library.empty() || !account.free || shortage.gpu_has_room()) return std::nullopt;
   // A library whose own plans or handles have filled the GPU is not starved.
   const MemoryHolder* grower = main_grower(account);
@@ -262,12 +265,5 @@ std::optional<Diagnosis> we_filled_it(const Shortage& shortage) {
   if (needed >= enough) return own_allocations(shortage);
   return account.free ? std::nullopt : no_room_for_context(shortage);
 }
-
-}  // namespace
-
-const Rule starved_by_cache_rule(kMemoryFamily, 65, starved_by_cache);
-const Rule library_starved_rule(kMemoryFamily, 90, library_starved);
-const Rule others_filled_it_rule(kMemoryFamily, 100, others_filled_it);
-const Rule we_filled_it_rule(kMemoryFamily, 120, we_filled_it);
 
 }  // namespace cudatrace

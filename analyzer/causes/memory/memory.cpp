@@ -1,30 +1,20 @@
 #include "analyzer/causes/memory/memory.h"
 
 #include "analyzer/causes/memory/pool_text.h"
-#include "analyzer/model/compiler_run.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
+
+CUDATRACE_RULES(kShortageRules, Rule<Shortage>, negative_size, request_too_large, memory_fraction, mps_limit_reached,
+                address_limit, shadow_gap, reservation_too_large, pinned_host, starved_by_cache, local_memory,
+                module_data, library_starved, others_filled_it, fragmentation, we_filled_it);
+
 namespace {
 
 constexpr size_t kHoldersShown = 3;
 constexpr size_t kNeighboursShown = 4;
 constexpr size_t kCommandLimit = 60;
-
-std::vector<std::string> memory_checks(const Failure& failure) {
-  if (!failure.has_result(result::kOutOfMemory)) return {};
-  const MemoryAccount account = account_at(failure);
-  std::vector<std::string> checks;
-  if (const auto request = request_of(failure))
-    checks.push_back("the request was for " + readable_size(request->bytes));
-  if (account.free) {
-    checks.push_back(fmt::format("just afterwards {} of the GPU's {} was free", readable_size(*account.free),
-                                 readable_size(account.total)));
-  }
-  checks.push_back(fmt::format("this process had allocated {}", readable_size(account.own)));
-  return checks;
-}
 
 std::string neighbour_label(const GpuNeighbour& neighbour, const MemoryAccount& account) {
   if (neighbour.peer != nullptr) {
@@ -91,13 +81,6 @@ std::string Shortage::failed_request() const {
                             : fmt::format("{} could not get {}", failure.name(), size);
 }
 
-std::optional<Diagnosis> out_of_memory(const Failure& failure) {
-  using namespace result;
-  // A request that is far too large may be refused as invalid, or by the operating system.
-  if (!failure.has_result({kOutOfMemory, kInvalidValue, kOperatingSystem})) return std::nullopt;
-  return first_answer(Shortage{failure, request_of(failure), account_at(failure)});
-}
-
 void add_holders(Finding& finding, const Process& process, const std::vector<MemoryHolder>& holders) {
   constexpr uint64_t kSmallestShare = 20;
   size_t shown = 0;
@@ -138,7 +121,25 @@ void add_account(Finding& finding, const Failure& failure, const MemoryAccount& 
   }
 }
 
-const Rule out_of_memory_rule(kMemoryFamily, 20, out_of_memory);
-const Rule memory_checks_rule(kMemoryFamily, 20, memory_checks);
+std::vector<std::string> memory_checks(const Failure& failure) {
+  if (!failure.has_result(result::kOutOfMemory)) return {};
+  const MemoryAccount account = account_at(failure);
+  std::vector<std::string> checks;
+  if (const auto request = request_of(failure))
+    checks.push_back("the request was for " + readable_size(request->bytes));
+  if (account.free) {
+    checks.push_back(fmt::format("just afterwards {} of the GPU's {} was free", readable_size(*account.free),
+                                 readable_size(account.total)));
+  }
+  checks.push_back(fmt::format("this process had allocated {}", readable_size(account.own)));
+  return checks;
+}
+
+std::optional<Diagnosis> out_of_memory(const Failure& failure) {
+  using namespace result;
+  // A request that is far too large may be refused as invalid, or by the operating system.
+  if (!failure.has_result({kOutOfMemory, kInvalidValue, kOperatingSystem})) return std::nullopt;
+  return first_answer(kShortageRules, Shortage{failure, request_of(failure), account_at(failure)});
+}
 
 }  // namespace cudatrace

@@ -1,8 +1,10 @@
 // Allocations and frees that fail.
 #pragma once
 
+#include "analyzer/causes/catalogue.h"
+#include "analyzer/causes/memory/shortage.h"
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/memory_account.h"
+#include "analyzer/model/memory/memory_account.h"
 
 namespace cudatrace {
 
@@ -13,25 +15,8 @@ extern const Cause kAllocationFailureIgnored;
 extern const Cause kOomOwnAllocations;
 extern const Cause kOomRequestTooLarge;
 
-// A failure to get memory, with the facts that each rule weighs.
-struct Shortage {
-  const Failure& failure;
-  std::optional<MemoryRequest> request;
-  MemoryAccount account;
-
-  // CUDA said "out of memory". It may also refuse a request that is far too large as invalid.
-  bool ran_out() const { return failure.has_result(result::kOutOfMemory); }
-  bool wants(MemoryRequest::Space space) const { return request && request->space == space; }
-  // The GPU's free memory is known, and is clearly enough.
-  bool gpu_has_room() const;
-  bool gpu_is_full() const;
-  uint64_t bytes_wanted() const { return request ? request->bytes : 0; }
-  // "cudaMalloc could not get 4 GiB"
-  std::string failed_request() const;
-};
-
 // The answer of the first rule over Shortage.
-std::optional<Diagnosis> out_of_memory(const Failure& failure);
+Rule<Failure> out_of_memory;
 
 // Shows the request and the GPU's memory by holder, then the stacks that hold the most.
 void add_account(Finding& finding, const Failure& failure, const MemoryAccount& account);

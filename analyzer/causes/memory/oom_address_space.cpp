@@ -1,10 +1,10 @@
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/allocations.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/coverage.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/machine.h"
+#include "analyzer/model/failures/allocations.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/process/coverage.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 
@@ -31,6 +31,8 @@ constexpr uint64_t kUserAddressSpace = uint64_t{1} << 47;
 bool is_cuda_starting(const Failure& failure) {
   return cuda_never_started(*failure.process) || starts_driver(failure.innermost());
 }
+
+}  // namespace
 
 std::optional<Diagnosis> address_limit(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
@@ -62,7 +64,7 @@ std::optional<Diagnosis> address_limit(const Shortage& shortage) {
 std::optional<Diagnosis> shadow_gap(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
   const Process& process = *failure.process;
-  const std::string_view options = process.variable("ASAN_OPTIONS", failure.time()).value_or("");
+  const std::string_view options = process.variable("ASAN_OPTIONS", failure.time).value_or("");
   const bool opened = contains(options, "protect_shadow_gap=0") || contains(options, "protect_shadow_gap=false");
   const bool never_worked =
       is_cuda_starting(failure) || (!ever_allocated(process) && Coverage(process).began_before_cuda());
@@ -84,7 +86,7 @@ std::optional<Diagnosis> reservation_too_large(const Shortage& shortage) {
   if (!shortage.ran_out() || !shortage.wants(MemoryRequest::Space::addresses)) return std::nullopt;
   const Failure& failure = shortage.failure;
   uint64_t reserved = 0;
-  for (const Object* object : failure.process->objects().alive_of_kind(ObjectKind::reservation, failure.time())) {
+  for (const Object* object : failure.process->objects().alive_of_kind(ObjectKind::reservation, failure.time)) {
     reserved = capped_sum(reserved, object->size);
   }
   if (capped_sum(reserved, shortage.request->bytes) < kUserAddressSpace / 2) return std::nullopt;
@@ -95,11 +97,5 @@ std::optional<Diagnosis> reservation_too_large(const Shortage& shortage) {
   found.fix(Audience::author, "reserve less, and give ranges back with cuMemAddressFree");
   return found;
 }
-
-}  // namespace
-
-const Rule address_limit_rule(kMemoryFamily, 30, address_limit);
-const Rule shadow_gap_rule(kMemoryFamily, 40, shadow_gap);
-const Rule reservation_too_large_rule(kMemoryFamily, 50, reservation_too_large);
 
 }  // namespace cudatrace

@@ -1,6 +1,6 @@
 #include "analyzer/causes/memory/pool_text.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/memory_limits.h"
+#include "analyzer/model/memory/memory_limits.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 
@@ -45,6 +45,8 @@ void add_pins(Diagnosis& found, const Shortage& shortage) {
   }
 }
 
+}  // namespace
+
 std::optional<Diagnosis> fragmentation(const Shortage& shortage) {
   const MemoryAccount& account = shortage.account;
   if (!shortage.gpu_is_full() || !shortage.request || !account.tensors || !account.free) return std::nullopt;
@@ -62,7 +64,7 @@ std::optional<Diagnosis> fragmentation(const Shortage& shortage) {
   found.fact("stranded_bytes", pool.stranded);
   if (!pool.is_expandable) {
     const Process& process = *shortage.failure.process;
-    const std::string setting = torch_settings_with(process, "expandable_segments:True", shortage.failure.time());
+    const std::string setting = torch_settings_with(process, "expandable_segments:True", shortage.failure.time);
     found.fix(Audience::anyone, "turn on expandable_segments, with which PyTorch can give the gaps back").command =
         setting + " " + command_line(process);
   }
@@ -70,9 +72,5 @@ std::optional<Diagnosis> fragmentation(const Shortage& shortage) {
   if (!decides) advise_on_tensors(found, shortage);
   return found;
 }
-
-}  // namespace
-
-const Rule fragmentation_rule(kMemoryFamily, 110, fragmentation);
 
 }  // namespace cudatrace

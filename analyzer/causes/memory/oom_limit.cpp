@@ -1,7 +1,9 @@
 #include "analyzer/causes/memory/pool_text.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/memory_limits.h"
-#include "analyzer/model/pointee.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/memory/memory_limits.h"
+#include "analyzer/model/memory/pointee.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/process/ending.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 
@@ -49,52 +51,9 @@ std::string allowed_amount(const Failure& failure) {
   return words.size() < 2 ? "" : shortened(fmt::format("{} {}", words[words.size() - 2], words.back()), 20);
 }
 
-std::optional<Diagnosis> memory_fraction(const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
-  if (shortage.failure.source != Failure::Source::pool || !account.tensors) return std::nullopt;
-  // Where the GPU has no room either, a higher limit would not help.
-  if (account.free && *account.free < shortage.bytes_wanted()) return std::nullopt;
-  const std::string allowed = allowed_amount(shortage.failure);
-  Diagnosis found(kOomLimit, allowed.empty() ? Confidence::likely : Confidence::proven,
-                  "{}: its own memory limit{} refused it{}", shortage.failed_request(),
-                  allowed.empty() ? "" : " of " + allowed,
-                  account.free ? fmt::format(", while the GPU had {} free", readable_size(*account.free)) : "");
-  add_account(found, shortage.failure, account);
-  advise_on_limit(found, kTorchLimit.setting);
-  advise_on_tensors(found, shortage);
-  return found;
-}
-
-// Under MPS the driver gives what is left of the limit as the GPU's free memory, so no account of the GPU can be made.
-std::optional<Diagnosis> mps_limit_reached(const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
-  const Process& process = *shortage.failure.process;
-  const bool wants_gpu = !shortage.request || shortage.wants(MemoryRequest::Space::device);
-  if (!shortage.ran_out() || !wants_gpu || account.device == nullptr) return std::nullopt;
-  const std::optional<uint64_t> limit = mps_limit(process, *account.device, shortage.failure.time());
-  const std::optional<uint64_t> under_mps = attribute(*account.device, DeviceAttribute::mps_enabled);
-  const uint64_t needed = capped_sum(account.own, shortage.bytes_wanted());
-  // The limit counts the context and its code too.
-  if (!limit || under_mps == 0U || *limit >= account.total || capped_sum(needed, account.usual_overhead()) < *limit) {
-    return std::nullopt;
-  }
-  // Without MPS the variable does nothing, and a process that is past its limit shows as much.
-  if (account.own > *limit) return std::nullopt;
-  Diagnosis found(kOomLimit, under_mps && needed >= *limit ? Confidence::proven : Confidence::likely,
-                  "{}: MPS limits this process to {} of the GPU's {}, and it holds {}", shortage.failed_request(),
-                  readable_size(*limit), readable_size(account.total), readable_size(account.own));
-  found.fact("limit_bytes", *limit).fact("own_bytes", account.own);
-  if (shortage.request) found.fact("requested_bytes", shortage.request->bytes);
-  if (account.tensors) add_tensors(found, process, *account.tensors);
-  add_holders(found, process, account.holders);
-  advise_on_limit(found, kMpsLimitVariable);
-  found.fix(Audience::user, "or use a smaller batch, model or problem");
-  return found;
-}
-
 bool pool_met_full_gpu(const Process& process, std::string_view framework) {
-  return std::ranges::any_of(process.failures(), [&](const Failure& failure) {
-    return failure.has_result(result::kOutOfMemory) && pool_owner(process, failure.stack()) == framework;
+  return std::ranges::any_of(cuda_failures(process), [&](const Failure& failure) {
+    return failure.has_result(result::kOutOfMemory) && pool_owner(process, failure.stack) == framework;
   });
 }
 
@@ -117,11 +76,55 @@ Diagnosis blame_unseen_pool(const PoolLimit& limit, const PoolReserve& reserve, 
   return found;
 }
 
+}  // namespace
+
+std::optional<Diagnosis> memory_fraction(const Shortage& shortage) {
+  const MemoryAccount& account = shortage.account;
+  if (!shortage.failure.is<PoolRefusal>() || !account.tensors) return std::nullopt;
+  // Where the GPU has no room either, a higher limit would not help.
+  if (account.free && *account.free < shortage.bytes_wanted()) return std::nullopt;
+  const std::string allowed = allowed_amount(shortage.failure);
+  Diagnosis found(kOomLimit, allowed.empty() ? Confidence::likely : Confidence::proven,
+                  "{}: its own memory limit{} refused it{}", shortage.failed_request(),
+                  allowed.empty() ? "" : " of " + allowed,
+                  account.free ? fmt::format(", while the GPU had {} free", readable_size(*account.free)) : "");
+  add_account(found, shortage.failure, account);
+  advise_on_limit(found, kTorchLimit.setting);
+  advise_on_tensors(found, shortage);
+  return found;
+}
+
+// Under MPS the driver gives what is left of the limit as the GPU's free memory, so no account of the GPU can be made.
+std::optional<Diagnosis> mps_limit_reached(const Shortage& shortage) {
+  const MemoryAccount& account = shortage.account;
+  const Process& process = *shortage.failure.process;
+  const bool wants_gpu = !shortage.request || shortage.wants(MemoryRequest::Space::device);
+  if (!shortage.ran_out() || !wants_gpu || account.device == nullptr) return std::nullopt;
+  const std::optional<uint64_t> limit = mps_limit(process, *account.device, shortage.failure.time);
+  const std::optional<uint64_t> under_mps = attribute(*account.device, DeviceAttribute::mps_enabled);
+  const uint64_t needed = capped_sum(account.own, shortage.bytes_wanted());
+  // The limit counts the context and its code too.
+  if (!limit || under_mps == 0U || *limit >= account.total || capped_sum(needed, account.usual_overhead()) < *limit) {
+    return std::nullopt;
+  }
+  // Without MPS the variable does nothing, and a process that is past its limit shows as much.
+  if (account.own > *limit) return std::nullopt;
+  Diagnosis found(kOomLimit, under_mps && needed >= *limit ? Confidence::proven : Confidence::likely,
+                  "{}: MPS limits this process to {} of the GPU's {}, and it holds {}", shortage.failed_request(),
+                  readable_size(*limit), readable_size(account.total), readable_size(account.own));
+  found.fact("limit_bytes", *limit).fact("own_bytes", account.own);
+  if (shortage.request) found.fact("requested_bytes", shortage.request->bytes);
+  if (account.tensors) add_tensors(found, process, *account.tensors);
+  add_holders(found, process, account.holders);
+  advise_on_limit(found, kMpsLimitVariable);
+  found.fix(Audience::user, "or use a smaller batch, model or problem");
+  return found;
+}
+
 // Of a pool that the shim cannot follow, only the exception tells, and that CUDA refused it nothing.
-std::vector<Diagnosis> unseen_pool_refused(const Process& process) {
-  const Ending ending = own_ending(process.job(), process.peer());
-  if (ending.exception() == nullptr) return {};
-  const Raised& raised = ending.exception()->front();
+std::optional<Diagnosis> unseen_pool_refused(const Failure& failure) {
+  const Process& process = *failure.process;
+  const Raised& raised = failure.as<RaisedChain>()->front();
   for (const PoolLimit& limit : kPoolLimits) {
     if (!contains(raised.message, limit.sign) || pool_met_full_gpu(process, limit.framework)) continue;
     const PoolReserve reserve = largest_reserve(process, limit.framework, raised.time);
@@ -132,18 +135,9 @@ std::vector<Diagnosis> unseen_pool_refused(const Process& process) {
     found.fact("pool_reserved_bytes", reserve.bytes);
     found.fix(Audience::user, "use a smaller batch, model or problem");
     if (found.cause != kOomRequestTooLarge) add_unseen_pool(found, limit.framework);
-    found.stack = process.stack(raised.stack);
-    found.time = raised.time;
-    found.outcome = Outcome::stopped;
-    return {found};
+    return found;
   }
-  return {};
+  return std::nullopt;
 }
-
-}  // namespace
-
-const Rule memory_fraction_rule(kMemoryFamily, 24, memory_fraction);
-const Rule mps_limit_rule(kMemoryFamily, 26, mps_limit_reached);
-const Rule unseen_pool_rule(kMemoryFamily, 20, unseen_pool_refused);
 
 }  // namespace cudatrace

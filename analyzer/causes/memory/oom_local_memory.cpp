@@ -1,7 +1,9 @@
+#include <string>
+
 #include "analyzer/causes/memory/memory.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/kernel_needs.h"
+#include "analyzer/model/code/kernel_needs.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
@@ -22,6 +24,13 @@ const Cause kOomLocalMemory = add_cause({
 
 namespace {
 
+// The bytes of stack that a call to cudaDeviceSetLimit or its kin asked for.
+std::optional<uint64_t> stack_limit_set_by(const Call& call) {
+  constexpr uint64_t kStackSizeLimit = 0;
+  if (call.find(Role::kernel) || call.find(Role::attribute) != kStackSizeLimit) return std::nullopt;
+  return call[Role::value];
+}
+
 constexpr uint64_t kDefaultStack = 1024;  // every context starts with this much for each thread
 constexpr uint64_t kLargestStack = 512 << 10;
 
@@ -29,6 +38,8 @@ uint64_t stack_bytes_wanted(const Failure& failure) {
   if (const auto limit = stack_limit_set_by(failure.innermost())) return *limit;
   return launch_of(failure) ? needs_of_kernel(failure).stack_bytes.value_or(0) : 0;
 }
+
+}  // namespace
 
 std::optional<Diagnosis> local_memory(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
@@ -57,9 +68,5 @@ std::optional<Diagnosis> local_memory(const Shortage& shortage) {
             "shrink the kernel's local arrays or recursion, or move the arrays into one allocated buffer");
   return found;
 }
-
-}  // namespace
-
-const Rule local_memory_rule(kMemoryFamily, 70, local_memory);
 
 }  // namespace cudatrace

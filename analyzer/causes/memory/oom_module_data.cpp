@@ -1,8 +1,8 @@
 #include "analyzer/causes/memory/memory.h"
-#include "analyzer/model/allocations.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/recorded_image.h"
+#include "analyzer/model/code/recorded_image.h"
+#include "analyzer/model/failures/allocations.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/process/attributes.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
@@ -41,6 +41,8 @@ std::vector<ImageVariable> largest_variables(const ImageRecord& image, const Dev
   return variables;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> module_data(const Shortage& shortage) {
   constexpr size_t kVariablesShown = 4;
   constexpr uint64_t kWorthBlaming = 4 << 20;
@@ -69,9 +71,5 @@ std::optional<Diagnosis> module_data(const Shortage& shortage) {
   found.fix(Audience::author, "shrink {}, or allocate it at run time at the size that is needed", largest);
   return found;
 }
-
-}  // namespace
-
-const Rule module_data_rule(kMemoryFamily, 80, module_data);
 
 }  // namespace cudatrace

@@ -15,8 +15,6 @@ const Cause kOomNegativeSize = add_cause({
     .is_absurd_number = true,
 });
 
-namespace {
-
 std::optional<Diagnosis> negative_size(const Shortage& shortage) {
   if (!shortage.request || !shortage.request->negative) return std::nullopt;
   const int64_t size = *shortage.request->negative;
@@ -29,9 +27,5 @@ std::optional<Diagnosis> negative_size(const Shortage& shortage) {
   found.fix(Audience::author, "compute the size in size_t from the first factor on, and check for negative counts");
   return found;
 }
-
-}  // namespace
-
-const Rule negative_size_rule(kMemoryFamily, 10, negative_size);
 
 }  // namespace cudatrace

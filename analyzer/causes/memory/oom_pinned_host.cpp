@@ -1,5 +1,4 @@
 #include "analyzer/causes/memory/memory.h"
-#include "analyzer/model/compiler_run.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -16,8 +15,6 @@ const Cause kOomPinnedHost = add_cause({
     .codes = {"CUDA_ERROR_OUT_OF_MEMORY", "CUDA_ERROR_OPERATING_SYSTEM",
               "CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED", "CUDNN_STATUS_ALLOC_FAILED"},
 });
-
-namespace {
 
 std::optional<Diagnosis> pinned_host(const Shortage& shortage) {
   if (!shortage.wants(MemoryRequest::Space::host)) return std::nullopt;
@@ -46,9 +43,5 @@ std::optional<Diagnosis> pinned_host(const Shortage& shortage) {
   found.fix(Audience::author, "pin one small staging buffer and reuse it; release the others with cudaFreeHost");
   return found;
 }
-
-}  // namespace
-
-const Rule pinned_host_rule(kMemoryFamily, 60, pinned_host);
 
 }  // namespace cudatrace

@@ -1,7 +1,7 @@
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/allocations.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/model/failures/allocations.h"
+#include "analyzer/model/process/attributes.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 
@@ -29,6 +29,8 @@ uint64_t capacity_for(const Shortage& shortage) {
                       attribute(*account.device, DeviceAttribute::concurrent_managed_access) > 0U;
   return spills ? capped_sum(account.total, account.state->host_total_bytes) : account.total;
 }
+
+}  // namespace
 
 std::optional<Diagnosis> request_too_large(const Shortage& shortage) {
   const MemoryAccount& account = shortage.account;
@@ -60,9 +62,5 @@ std::optional<Diagnosis> request_too_large(const Shortage& shortage) {
             "check how the size is computed; if it is right, work in pieces that fit (cudaMemGetInfo)");
   return found;
 }
-
-}  // namespace
-
-const Rule request_too_large_rule(kMemoryFamily, 20, request_too_large);
 
 }  // namespace cudatrace

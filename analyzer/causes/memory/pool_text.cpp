@@ -45,7 +45,7 @@ enum class Filler { graphs, leak, model, step, tensors };
 
 Filler filler_of(const Shortage& shortage) {
   const TensorAccount& pool = *shortage.account.tensors;
-  const TensorUse use = use_of_tensors(*shortage.failure.process, shortage.failure.stack());
+  const TensorUse use = use_of_tensors(*shortage.failure.process, shortage.failure.stack);
   const bool wants_model = use == TensorUse::weights || use == TensorUse::optimizer;
   const uint64_t wanted = shortage.bytes_wanted();
   const uint64_t needed = capped_sum(pool.in_tensors, wanted);

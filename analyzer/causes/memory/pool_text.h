@@ -1,7 +1,8 @@
 // What a finding says about a framework's pool: PyTorch's tensors, and the little that is known of the other pools.
 #pragma once
 
-#include "analyzer/causes/memory/memory.h"
+#include "analyzer/causes/memory/shortage.h"
+#include "analyzer/report/finding.h"
 
 namespace cudatrace {
 

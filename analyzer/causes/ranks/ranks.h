@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/causes/catalogue.h"
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/standoff.h"
+#include "analyzer/model/ranks/standoff.h"
 
 namespace cudatrace {
 

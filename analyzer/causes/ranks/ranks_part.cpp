@@ -3,7 +3,6 @@
 #include <set>
 
 #include "analyzer/causes/job_rule.h"
-#include "analyzer/causes/phrases.h"
 #include "analyzer/causes/ranks/ranks.h"
 #include "analyzer/causes/unfinished/unfinished.h"
 #include "analyzer/support/quantities.h"
@@ -70,7 +69,7 @@ std::string differing_call(const RankStep& step, const RankStep& other) {
   return differs_in_name ? name : fmt::format("{}({})", name, step.history->arguments(*step.exchange));
 }
 
-JobDiagnosis mismatch(const Standoff& standoff, std::vector<RankStep>& culprits) {
+Judged mismatch(const Standoff& standoff, std::vector<RankStep>& culprits) {
   const Parting& parting = standoff.root();
   const std::vector<std::vector<RankStep>> sets = by_call(parting.entered);
   const RankStep& usual = sets.front().front();
@@ -80,8 +79,8 @@ JobDiagnosis mismatch(const Standoff& standoff, std::vector<RankStep>& culprits)
   const auto rarest = std::find_if(sets.rbegin(), sets.rend(), disagrees);
   culprits = rarest != sets.rend() ? *rarest : sets.back();
   const RankStep& odd = culprits.front();
-  JobDiagnosis found(kCollectiveMismatch, Confidence::proven, "{} called {} where {} called {}", ranks_label(culprits),
-                     differing_call(odd, usual), ranks_label(sets.front()), differing_call(usual, odd));
+  Judged found(kCollectiveMismatch, Confidence::proven, "{} called {} where {} called {}", ranks_label(culprits),
+               differing_call(odd, usual), ranks_label(sets.front()), differing_call(usual, odd));
   show_call(found, odd);
   add_rank_table(found, standoff);
   const auto got_past = [](const RankStep& step) {
@@ -203,7 +202,7 @@ bool may_await_work(const Parting& parting) {
          });
 }
 
-JobDiagnosis absence(const Standoff& standoff, std::vector<RankStep>& culprits) {
+Judged absence(const Standoff& standoff, std::vector<RankStep>& culprits) {
   const Parting& parting = standoff.root();
   const auto whereabouts_of = [&](const RankStep& step) { return standoff.whereabouts(step); };
   const Whereabouts whereabouts = whereabouts_of(*std::ranges::min_element(parting.absent, {}, whereabouts_of));
@@ -213,8 +212,8 @@ JobDiagnosis absence(const Standoff& standoff, std::vector<RankStep>& culprits) 
   const bool may_be_idle = may_be_slow && may_await_work(parting);
   const bool is_proven = !parting.is_doubtful && !parting.is_queued && !may_be_slow &&
                          (standoff.is_hang || whereabouts == Whereabouts::died);
-  JobDiagnosis found(kCollectiveRankAbsent, is_proven ? Confidence::proven : Confidence::likely, "{}",
-                     absence_summary(standoff, culprits));
+  Judged found(kCollectiveRankAbsent, is_proven ? Confidence::proven : Confidence::likely, "{}",
+               absence_summary(standoff, culprits));
   found.outcome = may_be_idle ? Outcome::stalled : outcome_of_absence(standoff, whereabouts);
   found.stack = last_place(culprits.front());
   add_rank_table(found, standoff);
@@ -241,8 +240,7 @@ JobDiagnosis absence(const Standoff& standoff, std::vector<RankStep>& culprits) 
 
 // A rank that waits for another ends inside a call, or behind a kernel of NCCL's, and fails in many ways once any has
 // given up.
-void claim_consequences(JobDiagnosis& found, const Standoff& standoff,
-                        const std::map<const RankHistory*, size_t>& indexes) {
+void claim_consequences(Judged& found, const Standoff& standoff, const std::map<const RankHistory*, size_t>& indexes) {
   std::set<size_t> waiting;
   uint64_t first_giving_up = kEndOfTime;
   for (const Parting& parting : standoff.partings) {
@@ -260,7 +258,7 @@ void claim_consequences(JobDiagnosis& found, const Standoff& standoff,
   };
 }
 
-std::vector<JobDiagnosis> ranks_part(const RankMembers& members) {
+std::vector<Judged> ranks_part(const RankMembers& members) {
   std::vector<const RankHistory*> histories;
   std::map<const RankHistory*, size_t> indexes;
   for (const Member<RankHistory>& member : members) indexes[histories.emplace_back(&member.summary)] = member.index;
@@ -269,7 +267,7 @@ std::vector<JobDiagnosis> ranks_part(const RankMembers& members) {
 
   const Parting& parting = standoff->root();
   std::vector<RankStep> culprits;
-  JobDiagnosis found = parting.is_mismatch ? mismatch(*standoff, culprits) : absence(*standoff, culprits);
+  Judged found = parting.is_mismatch ? mismatch(*standoff, culprits) : absence(*standoff, culprits);
   std::set<size_t> listed;
   for (const RankStep& step : culprits) {
     if (listed.insert(indexes.at(step.history)).second) found.processes.push_back(indexes.at(step.history));
@@ -289,6 +287,6 @@ bool is_a_wait(const Diagnosis& diagnosis) {
   return entry != catalogue().end() && entry->family.order == kUnfinishedFamily.order;
 }
 
-const JobRule ranks_part_rule(kRanksFamily, 10, RankHistory::of, ranks_part);
+JobRule ranks_part_rule() { return {RankHistory::of, ranks_part}; }
 
 }  // namespace cudatrace

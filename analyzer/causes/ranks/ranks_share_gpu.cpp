@@ -6,9 +6,9 @@
 #include "analyzer/causes/job_rule.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/ranks/ranks.h"
-#include "analyzer/model/coverage.h"
-#include "analyzer/model/library_calls.h"
-#include "analyzer/model/machine.h"
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/failures/library_calls.h"
+#include "analyzer/model/process/coverage.h"
 #include "analyzer/support/quantities.h"
 #include "analyzer/support/text.h"
 
@@ -49,8 +49,8 @@ struct RefusedRank {
 
 std::optional<RefusedRank> refused_rank(const Process& process) {
   const auto is_refusal = [](const Failure& it) { return it.result == result::nccl::kInvalidUsage; };
-  const auto failure = std::ranges::find_if(process.failures(), is_refusal);
-  if (failure == process.failures().end() || failure->device() == nullptr) return std::nullopt;
+  const auto failure = std::ranges::find_if(cuda_failures(process), is_refusal);
+  if (failure == cuda_failures(process).end() || failure->device() == nullptr) return std::nullopt;
   const std::optional<RankHistory> history = RankHistory::of(process);
   const Seat* seat = history ? history->seat_refused_by(*failure->call) : nullptr;
   if (seat == nullptr) return std::nullopt;
@@ -59,12 +59,12 @@ std::optional<RefusedRank> refused_rank(const Process& process) {
                       .rank = seat->job_rank,
                       .gpu_uuid = std::string(device.uuid),
                       .gpu = fmt::format("device {} ({}, at {})", device.ordinal, device.name, device.pci_address),
-                      .visible_gpus = devices_of(process).size(),
+                      .visible_gpus = process.trace().devices.size(),
                       .mask = mask_label(mask_at_init(process)),
                       .message = std::string(trimmed(library_message(*failure).value_or(LibraryMessage{}).text)),
                       .call = call_label(*failure),
-                      .stack = process.stack(failure->stack()),
-                      .time = failure->time()};
+                      .stack = process.stack(failure->stack),
+                      .time = failure->time};
   const Mask later = mask_at_failure(*failure);
   if (later && later != mask_at_init(process) && Coverage(process).began_before_cuda()) {
     refused.late_mask = late_mask_finding(process, later);
@@ -86,18 +86,17 @@ const Diagnosis* decisive_late_mask(const RefusedRanks& sharing) {
   return wanted.size() == sharing.size() ? late : nullptr;
 }
 
-JobDiagnosis shared_gpu(const RefusedRanks& sharing) {
+Judged shared_gpu(const RefusedRanks& sharing) {
   const RefusedRank& first = sharing.front()->summary;
   std::vector<int64_t> ranks;
   for (const Member<RefusedRank>* member : sharing) ranks.push_back(member->summary.rank);
   const std::string who = "ranks " + number_ranges(ranks, kSharingRanges);
   if (const Diagnosis* late_mask = decisive_late_mask(sharing)) {
-    JobDiagnosis found(*late_mask);
+    Judged found(*late_mask);
     found.because("So {} all took {}, and NCCL needs a GPU for each rank.", who, first.gpu);
     return found;
   }
-  JobDiagnosis found(kRanksShareGpu, Confidence::proven, "{} are on the same GPU, and NCCL needs one for each rank",
-                     who);
+  Judged found(kRanksShareGpu, Confidence::proven, "{} are on the same GPU, and NCCL needs one for each rank", who);
   found.subject = "job";
   found.fact("ranks_on_gpu", sharing.size()).fact("device_count", first.visible_gpus);
   found.because("Each is on {}. Rank {} sees {}, with {}.", first.gpu, first.rank, counted(first.visible_gpus, "GPU"),
@@ -112,7 +111,7 @@ JobDiagnosis shared_gpu(const RefusedRanks& sharing) {
   return found;
 }
 
-std::vector<JobDiagnosis> ranks_share_gpu(const std::vector<Member<RefusedRank>>& members) {
+std::vector<Judged> ranks_share_gpu(const std::vector<Member<RefusedRank>>& members) {
   std::map<std::pair<uint64_t, std::string_view>, RefusedRanks> by_gpu;
   for (const Member<RefusedRank>& member : members) {
     if (!member.summary.gpu_uuid.empty())
@@ -122,7 +121,7 @@ std::vector<JobDiagnosis> ranks_share_gpu(const std::vector<Member<RefusedRank>>
   if (by_gpu.empty()) return {};
   const auto first_index = [](const auto& entry) { return entry.second.front()->index; };
   const RefusedRanks& shown = std::ranges::min_element(by_gpu, {}, first_index)->second;
-  JobDiagnosis found = shared_gpu(shown);
+  Judged found = shared_gpu(shown);
   if (by_gpu.size() > 1) found.because("The same holds for {}.", counted(by_gpu.size() - 1, "more GPU"));
   found.outcome = Outcome::stopped;
   found.call = shown.front()->summary.call;
@@ -144,6 +143,6 @@ std::vector<JobDiagnosis> ranks_share_gpu(const std::vector<Member<RefusedRank>>
 
 }  // namespace
 
-const JobRule ranks_share_gpu_rule(kRanksFamily, 5, refused_rank, ranks_share_gpu);
+JobRule ranks_share_gpu_rule() { return {refused_rank, ranks_share_gpu}; }
 
 }  // namespace cudatrace

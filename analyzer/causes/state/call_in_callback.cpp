@@ -1,5 +1,9 @@
+#include <optional>
+#include <vector>
+
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/provenance.h"
+#include "analyzer/model/failures/failures.h"
+#include "shim/format/arguments.h"
 
 namespace cudatrace {
 
@@ -17,22 +21,27 @@ const Cause kCallInCallback = add_cause({
 
 namespace {
 
+// The driver called the code that made this call.
+bool is_in_callback(const Process& process, Id stack) {
+  // The innermost frames may be the driver's for another reason: it also reports a runtime's calls and its own log.
+  const std::vector<const Binary*> callers = process.stacks().binaries(stack);
+  return !callers.empty() && std::find(callers.begin() + 1, callers.end(), process.driver_binary()) != callers.end();
+}
+
+}  // namespace
+
 std::optional<Diagnosis> call_in_callback(const Failure& failure) {
-  if (!failure.has_result(result::kNotPermitted) || !is_in_callback(*failure.process, failure.stack()))
+  if (!failure.has_result(result::kNotPermitted) || !is_in_callback(*failure.process, failure.stack))
     return std::nullopt;
   Diagnosis found(kCallInCallback, Confidence::proven,
                   "{} was called from a callback of CUDA's, where no CUDA call is allowed", failure.name());
   // A static runtime logs the same refusal once more.
-  for (const Failure& other : failure.process->failures()) {
-    if (other.source == Failure::Source::log_line && other.thread() == failure.thread()) found.claims.push_back(&other);
+  for (const Failure& other : cuda_failures(*failure.process)) {
+    if (other.is<LoggedRefusal>() && other.thread == failure.thread) found.claims.push_back(&other);
   }
   found.fix(Audience::author, "have the callback pass the work to another thread{}",
             failure.effect() == Effect::release ? ", or free in the stream with cudaFreeAsync" : "");
   return found;
 }
-
-}  // namespace
-
-const Rule call_in_callback_rule(kStateFamily, 35, call_in_callback);
 
 }  // namespace cudatrace

@@ -1,8 +1,7 @@
 // A call names handles that belong to another context, or to another GPU.
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/model/process/calls.h"
 
 namespace cudatrace {
 
@@ -71,6 +70,8 @@ Diagnosis mismatch_finding(const Failure& failure, const Belonging& first, const
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> owner_mismatch(const Failure& failure) {
   if (!failure.has_result({result::kInvalidHandle, result::kInvalidContext}) || !needs_one_context(failure)) {
     return std::nullopt;
@@ -78,21 +79,17 @@ std::optional<Diagnosis> owner_mismatch(const Failure& failure) {
   std::vector<Belonging> named = belongings_of(Attempt(failure));
   std::erase_if(named, [&](const Belonging& entry) {
     const bool usable =
-        entry.object == nullptr || (!is_addressable(entry.object->kind) && is_alive(*entry.object, failure.time()));
+        entry.object == nullptr || (!is_addressable(entry.object->kind) && is_alive(*entry.object, failure.time));
     return entry.context == nullptr || !usable;
   });
   // A named stream decides where an event is recorded, and two events need only agree with each other.
   const bool among_themselves = named.size() > 1 && is_about_events(failure.innermost());
-  const Object* current = failure.process->objects().latest(ObjectKind::context, failure.context(), failure.time());
+  const Object* current = failure.process->objects().latest(ObjectKind::context, failure.context, failure.time);
   if (current != nullptr && !among_themselves) named.push_back({.context = current});
   for (const Belonging& other : named) {
     if (other.context->handle != named.front().context->handle) return mismatch_finding(failure, named.front(), other);
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule owner_mismatch_rule(kStateFamily, 110, owner_mismatch);
 
 }  // namespace cudatrace

@@ -1,7 +1,6 @@
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/coverage.h"
+#include "analyzer/model/process/coverage.h"
 
 namespace cudatrace {
 
@@ -16,35 +15,29 @@ const Cause kContextMissing = add_cause({
     .codes = {"CUDA_ERROR_INVALID_CONTEXT"},
 });
 
-namespace {
-
 std::optional<Diagnosis> context_missing(const Failure& failure) {
-  if (!failure.has_result(result::kInvalidContext) || failure.context() != 0 || failure.driver == nullptr ||
-      failure.source != Failure::Source::call || (*failure.driver)[Role::context] != 0) {
+  if (!failure.has_result(result::kInvalidContext) || failure.context != 0 || failure.driver == nullptr ||
+      !failure.is<FailedCall>() || (*failure.driver)[Role::context] != 0) {
     return std::nullopt;
   }
   const Process& process = *failure.process;
   Diagnosis found(kContextMissing, Confidence::proven, "{} was called on a thread that has no current context",
                   failure.driver->name());
   found.subject = "context";
-  const std::vector<const Object*> contexts = process.objects().alive_of_kind(ObjectKind::context, failure.time());
+  const std::vector<const Object*> contexts = process.objects().alive_of_kind(ObjectKind::context, failure.time);
   if (contexts.empty()) {
     if (Coverage(process).all_allocations()) found.because("The process had not made any context.");
     found.fix(Audience::author, "call cuDevicePrimaryCtxRetain and then cuCtxSetCurrent first");
     return found;
   }
   const Moment& made = contexts.back()->created;
-  found.because("A context is current only on threads that ask for it. This is thread {}.", failure.thread());
+  found.because("A context is current only on threads that ask for it. This is thread {}.", failure.thread);
   add_moment(found, process,
-             made.thread == failure.thread() ? "This thread has one, but it was not current. It was made"
-                                             : fmt::format("Thread {} has one, made", made.thread),
+             made.thread == failure.thread ? "This thread has one, but it was not current. It was made"
+                                           : fmt::format("Thread {} has one, made", made.thread),
              made);
   found.fix(Audience::author, "call cuCtxSetCurrent (or cudaSetDevice) on this thread before it uses CUDA");
   return found;
 }
-
-}  // namespace
-
-const Rule context_missing_rule(kStateFamily, 80, context_missing);
 
 }  // namespace cudatrace

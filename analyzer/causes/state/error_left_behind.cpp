@@ -1,9 +1,7 @@
-#include "analyzer/causes/phrases.h"
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/launch.h"
+#include "analyzer/model/work/launch.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
-#include "analyzer/symbols/roles.h"
 
 namespace cudatrace {
 
@@ -21,7 +19,7 @@ const Cause kErrorLeftBehind = add_cause({
 });
 
 Diagnosis error_left_behind(const Failure& left, const std::optional<Diagnosis>& why) {
-  const Stack stack = left.process->stack(left.stack());
+  const Stack stack = left.process->stack(left.stack);
   // The innermost caller made the call, and so should have cleared the slot.
   const std::string owner = stack.empty() ? "" : stack.front().python ? stack.front().file : stack.front().binary;
   const std::string who = owner.empty() ? "the program" : std::string(base_name(owner));

@@ -1,10 +1,9 @@
 // Events that cannot be timed.
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/coverage.h"
-#include "analyzer/model/machine.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/process/coverage.h"
 
 namespace cudatrace {
 
@@ -44,7 +43,7 @@ std::vector<TimedEvent> timed_events(const Failure& failure) {
   const Call& call = failure.innermost();
   if (!times_events(call) || !failure.has_result(result::kInvalidHandle)) return events;
   for (const auto& [role, handle] : {std::pair("start", call[Role::event]), std::pair("end", call[Role::end_event])}) {
-    const Object* event = failure.process->objects().alive(ObjectKind::event, handle, failure.time());
+    const Object* event = failure.process->objects().alive(ObjectKind::event, handle, failure.time);
     if (event != nullptr) events.push_back({role, event});
   }
   return events;
@@ -54,12 +53,14 @@ std::vector<TimedEvent> timed_events(const Failure& failure) {
 bool is_unrecorded(const Object& event, const Failure& failure) {
   if (event.used.time == 0) return true;
   const Process& process = *failure.process;
-  if (event.used.time < failure.time() || !Coverage(process).all_calls_between(event.created.time, failure.time()))
+  if (event.used.time < failure.time || !Coverage(process).all_calls_between(event.created.time, failure.time))
     return false;
-  return std::ranges::none_of(process.calls_between(event.created.time, failure.time()), [&](const Call& call) {
+  return std::ranges::none_of(process.calls_between(event.created.time, failure.time), [&](const Call& call) {
     return call.effect() == Effect::record_event && call.succeeded() && call[Role::event] == event.handle;
   });
 }
+
+}  // namespace
 
 std::optional<Diagnosis> event_timing_disabled(const Failure& failure) {
   for (const auto& [role, event] : timed_events(failure)) {
@@ -86,10 +87,5 @@ std::optional<Diagnosis> event_not_recorded(const Failure& failure) {
   }
   return std::nullopt;
 }
-
-}  // namespace
-
-const Rule event_timing_disabled_rule(kStateFamily, 90, event_timing_disabled);
-const Rule event_not_recorded_rule(kStateFamily, 100, event_not_recorded);
 
 }  // namespace cudatrace

@@ -1,9 +1,7 @@
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/ending.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
 
@@ -39,6 +37,8 @@ Diagnosis forked_too_late(const Process& process, bool is_python) {
   return found;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> fork_after_init(const Failure& failure) {
   if (!inherited_cuda(*failure.process) || !failure.has_result(result::kNotInitialized)) return std::nullopt;
   return forked_too_late(*failure.process, runs_python(*failure.process));
@@ -46,27 +46,19 @@ std::optional<Diagnosis> fork_after_init(const Failure& failure) {
 
 // A framework that knows of the fork refuses before CUDA can. Its exception is in the worker, or in the parent that
 // the worker handed it to; either way the trace shows that CUDA had started.
-std::vector<Diagnosis> framework_refused_after_fork(const Process& process) {
-  if (cuda_start(process).time == 0) return {};
-  for (const RaisedChain& chain : process.peer().endings.raised) {
-    for (const Raised& raised : chain) {
-      for (const std::string_view line : lines_of_text(raised.message)) {
-        if (!contains(line, "CUDA") || !contains(line, "forked")) continue;
-        Diagnosis found = forked_too_late(process, raised.kind == Raised::Kind::python_exception);
-        found.because("The framework refused by itself:").rows = {{std::string(line)}};
-        found.stack = process.stack(raised.stack);
-        found.time = raised.time;
-        found.outcome = Outcome::stopped;
-        return {found};
-      }
+std::optional<Diagnosis> framework_refused_after_fork(const Failure& failure) {
+  const Process& process = *failure.process;
+  if (cuda_start(process).time == 0) return std::nullopt;
+  for (const Raised& raised : *failure.as<RaisedChain>()) {
+    for (const std::string_view line : lines_of_text(raised.message)) {
+      if (!contains(line, "CUDA") || !contains(line, "forked")) continue;
+      Diagnosis found = forked_too_late(process, raised.kind == Raised::Kind::python_exception);
+      found.because("The framework refused by itself:").rows = {{std::string(line)}};
+      found.stack = process.stack(raised.stack);
+      return found;
     }
   }
-  return {};
+  return std::nullopt;
 }
-
-}  // namespace
-
-const Rule fork_after_init_rule(kStateFamily, 40, fork_after_init);
-const Rule framework_refused_after_fork_rule(kStateFamily, 40, framework_refused_after_fork);
 
 }  // namespace cudatrace

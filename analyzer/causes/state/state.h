@@ -1,12 +1,25 @@
-// Causes in the state of a process. They come early, because a wrong context makes good arguments look bad.
+// Causes in the state of a process.
 #pragma once
 
+#include <vector>
+
+#include "analyzer/causes/catalogue.h"
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/belongings.h"
+#include "analyzer/model/failures/attempt.h"
 
 namespace cudatrace {
 
 inline constexpr Family kStateFamily{200, "Processes, contexts and streams"};
+
+// A kernel or an object that a call names, with the context that it belongs to.
+struct Belonging {
+  const Kernel* kernel = nullptr;
+  const Object* object = nullptr;
+  const Object* context = nullptr;  // null when it is not known
+};
+
+// The kernel comes first, then the objects in the order of the arguments. They need not be alive.
+std::vector<Belonging> belongings_of(const Attempt& attempt);
 
 // Code in other files reports these causes too.
 extern const Cause kUsedAfterReset;

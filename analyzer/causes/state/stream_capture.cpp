@@ -3,11 +3,10 @@
 
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/graphs.h"
-#include "analyzer/model/launch.h"
-#include "analyzer/model/provenance.h"
+#include "analyzer/model/failures/provenance.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/work/launch.h"
+#include "analyzer/model/work/work_graph.h"
 #include "analyzer/symbols/names.h"
 
 namespace cudatrace {
@@ -58,7 +57,7 @@ namespace {
 
 // The capture of the call's own stream, or else the latest one in progress.
 const Object* capture_in_progress(const Failure& failure) {
-  const auto open = failure.process->objects().alive_of_kind(ObjectKind::capture, failure.time());
+  const auto open = failure.process->objects().alive_of_kind(ObjectKind::capture, failure.time);
   const auto own = std::ranges::find(open, stream_of(failure.innermost()), &Object::handle);
   if (own != open.end()) return *own;
   return open.empty() ? nullptr : open.back();
@@ -68,8 +67,24 @@ bool begins_capture(const Failure& failure) { return failure.innermost().info->k
 
 void describe_capture(Diagnosis& found, const Failure& failure, const Object* capture) {
   if (capture != nullptr) add_moment(found, *failure.process, "The capture was begun", capture->created);
-  found.because("This call spoils the capture, so no graph is made. Any later error 901 is only its echo.");
+  found.because("This call spoils the capture, so no graph is made. Any later error 901 is a consequence of this one.");
 }
+
+std::string_view capture_offence(const Failure& failure) {
+  constexpr std::pair<result::Code, std::string_view> kOffences[] = {
+      {result::kStreamCaptureMerge, "would merge two separate captures"},
+      {result::kStreamCaptureUnmatched, "must name the stream in which the capture began"},
+      {result::kStreamCaptureIsolation, "would make captured work depend on work outside the capture"},
+      {result::kCapturedEvent, "asks about an event that was only captured, and so has not happened"},
+      {result::kCaptureWrongThread, "must be called on the thread that began the capture"},
+  };
+  for (const auto& [code, offence] : kOffences) {
+    if (failure.has_result(code)) return offence;
+  }
+  return "";
+}
+
+}  // namespace
 
 std::optional<Diagnosis> legacy_stream_in_capture(const Failure& failure) {
   if (begins_capture(failure) && failure.has_result(result::kCaptureUnsupported) &&
@@ -94,15 +109,15 @@ std::optional<Diagnosis> legacy_stream_in_capture(const Failure& failure) {
 std::optional<Diagnosis> unjoined_capture(const Failure& failure) {
   if (!failure.has_result(result::kCaptureUnjoined)) return std::nullopt;
   const Process& process = *failure.process;
-  std::vector<Capture::Branch> loose;
-  if (const Object* capture = capture_in_progress(failure)) loose = follow_capture(process, *capture).branches;
-  std::erase_if(loose, [](const Capture::Branch& branch) { return branch.joined; });
+  std::vector<WorkGraph::Branch> loose;
+  if (const Object* capture = capture_in_progress(failure)) loose = work_of(process).unjoined_branches(*capture);
   Diagnosis found(kCaptureUnjoined, loose.empty() ? Confidence::likely : Confidence::proven,
                   "the capture ended while a stream that had forked from it was not joined back");
   constexpr size_t kBranchesShown = 3;
-  for (const Capture::Branch& branch : loose | std::views::take(kBranchesShown)) {
-    found.because("Stream {:#x} entered the capture through {}.", branch.stream, process.name_of(*branch.fork)).stack =
-        process.stack(branch.fork->stack);
+  for (const WorkGraph::Branch& branch : loose | std::views::take(kBranchesShown)) {
+    found
+        .because("Stream {:#x} entered the capture through {}.", stream_of(*branch.fork), process.name_of(*branch.fork))
+        .stack = process.stack(branch.fork->stack);
     const std::string kernel = kernel_name(kernel_of(process, *branch.last_work));
     found
         .because("Nothing waited for its last work, {}{}", process.name_of(*branch.last_work),
@@ -115,33 +130,19 @@ std::optional<Diagnosis> unjoined_capture(const Failure& failure) {
   return found;
 }
 
-std::string_view capture_offence(const Failure& failure) {
-  constexpr std::pair<result::Code, std::string_view> kOffences[] = {
-      {result::kStreamCaptureMerge, "would merge two separate captures"},
-      {result::kStreamCaptureUnmatched, "must name the stream in which the capture began"},
-      {result::kStreamCaptureIsolation, "would make captured work depend on work outside the capture"},
-      {result::kCapturedEvent, "asks about an event that was only captured, and so has not happened"},
-      {result::kCaptureWrongThread, "must be called on the thread that began the capture"},
-  };
-  for (const auto& [code, offence] : kOffences) {
-    if (failure.has_result(code)) return offence;
-  }
-  return "";
-}
-
 std::optional<Diagnosis> forbidden_in_capture(const Failure& failure) {
   const std::string_view offence = capture_offence(failure);
   if (offence.empty() && !failure.has_result(result::kCaptureUnsupported)) return std::nullopt;
   const Object* capture = capture_in_progress(failure);
-  const bool other_thread = capture != nullptr && capture->created.thread != failure.thread();
+  const bool other_thread = capture != nullptr && capture->created.thread != failure.thread;
   Diagnosis found(kCaptureForbiddenCall, capture != nullptr ? Confidence::proven : Confidence::likely, "{} {}",
                   failure.name(),
                   offence.empty() ? "is not allowed while a stream is being captured into a graph" : offence);
   if (other_thread) {
-    found.because("The call is on thread {}, and the capture on thread {}.", failure.thread(), capture->created.thread);
+    found.because("The call is on thread {}, and the capture on thread {}.", failure.thread, capture->created.thread);
   }
   describe_capture(found, failure, capture);
-  const Caller caller = caller_at(*failure.process, failure.stack());
+  const Caller caller = caller_at(*failure.process, failure.stack);
   if (!offence.empty()) {
     found.fix(Audience::author,
               "begin and end a capture on one stream and one thread, and wait only on its own events");
@@ -170,11 +171,5 @@ std::optional<Diagnosis> forbidden_in_capture(const Failure& failure) {
   }
   return found;
 }
-
-}  // namespace
-
-const Rule legacy_stream_in_capture_rule(kStateFamily, 10, legacy_stream_in_capture);
-const Rule unjoined_capture_rule(kStateFamily, 20, unjoined_capture);
-const Rule forbidden_in_capture_rule(kStateFamily, 30, forbidden_in_capture);
 
 }  // namespace cudatrace

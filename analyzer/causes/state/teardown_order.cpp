@@ -1,10 +1,8 @@
 
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/compiler_run.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/machine.h"
-#include "analyzer/model/startup.h"
+#include "analyzer/model/host/machine.h"
+#include "analyzer/model/host/startup.h"
+#include "analyzer/model/process/ending.h"
 
 namespace cudatrace {
 
@@ -35,6 +33,8 @@ void advise_on_teardown(Diagnosis& found, const Process& process) {
   found.fix(Audience::author, "release CUDA objects before main returns, or ignore error 4 in destructors");
 }
 
+}  // namespace
+
 std::optional<Diagnosis> teardown_order(const Failure& failure) {
   if (!failure.has_result(result::kDeinitialized)) return std::nullopt;
   const Process& process = *failure.process;
@@ -61,13 +61,8 @@ std::vector<Diagnosis> unseen_teardown(const Process& process) {
                   "the program failed during exit, probably on a CUDA call made after CUDA had shut down");
   advise_on_teardown(found, process);
   found.because("Its static CUDA runtime refuses such a call by itself, so the call is not in the trace.");
-  found.outcome = Outcome::suspected;
+  found.harm = Harm::crash;
   return {found};
 }
-
-}  // namespace
-
-const Rule teardown_order_rule(kStateFamily, 60, teardown_order);
-const Rule unseen_teardown_rule(kStateFamily, 60, unseen_teardown);
 
 }  // namespace cudatrace

@@ -1,7 +1,6 @@
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/calls.h"
-#include "analyzer/model/compiler_run.h"
+#include "analyzer/model/process/calls.h"
 
 namespace cudatrace {
 
@@ -44,6 +43,8 @@ const Object* last_context_to_end(const Process& process, Time time) {
   return last;
 }
 
+}  // namespace
+
 std::optional<Diagnosis> used_after_reset(const Attempt& attempt) {
   using namespace result;
   const Failure& failure = attempt.failure();
@@ -53,21 +54,17 @@ std::optional<Diagnosis> used_after_reset(const Attempt& attempt) {
   const Process& process = *failure.process;
   for (const Belonging& named : belongings_of(attempt)) {
     const Object* object = named.object != nullptr ? named.object : named.context;
-    if (object != nullptr && !is_alive(*object, failure.time()) && ends_context(process, object->ended)) {
+    if (object != nullptr && !is_alive(*object, failure.time) && ends_context(process, object->ended)) {
       return reset_finding(failure, named, object->ended);
     }
   }
   if (!failure.has_result({kInvalidContext, kContextDestroyed})) return std::nullopt;
   // Destroying a context also takes it off the thread that does so.
-  const Object* context = failure.context() != 0
-                              ? process.objects().latest(ObjectKind::context, failure.context(), failure.time())
-                              : last_context_to_end(process, failure.time());
-  if (context == nullptr || is_alive(*context, failure.time())) return std::nullopt;
+  const Object* context = failure.context != 0
+                              ? process.objects().latest(ObjectKind::context, failure.context, failure.time)
+                              : last_context_to_end(process, failure.time);
+  if (context == nullptr || is_alive(*context, failure.time)) return std::nullopt;
   return reset_finding(failure, {.object = context}, context->ended);
 }
-
-}  // namespace
-
-const Rule used_after_reset_rule(kStateFamily, 70, used_after_reset);
 
 }  // namespace cudatrace

@@ -1,13 +1,12 @@
 
 #include "analyzer/causes/arguments/arguments.h"
-#include "analyzer/causes/code/code.h"
 #include "analyzer/causes/phrases.h"
+#include "analyzer/causes/rule.h"
 #include "analyzer/causes/unfinished/unfinished.h"
-#include "analyzer/model/core_dump.h"
-#include "analyzer/model/ending.h"
-#include "analyzer/model/lifetime.h"
-#include "analyzer/model/open_calls.h"
-#include "analyzer/model/progress.h"
+#include "analyzer/model/process/ending.h"
+#include "analyzer/model/process/open_calls.h"
+#include "analyzer/model/work/pending.h"
+#include "analyzer/model/work/progress.h"
 
 namespace cudatrace {
 
@@ -25,14 +24,9 @@ const Cause kCallUnfinished = add_cause({
 
 namespace {
 
-bool waits_for_gpu(const OpenCall& call) {
-  const Effect kind = call.effect();
-  return kind == Effect::wait || kind == Effect::transfer || kind == Effect::release;
-}
-
 void advise_on_wait(Diagnosis& found, const Process& process, const OpenCall& call) {
   const std::vector<std::string> kernels = pending_kernel_names(process);
-  if (kernels.empty() || !waits_for_gpu(call)) {
+  if (kernels.empty() || !call.waits_for_gpu()) {
     found.fix(Audience::anyone, "look for a stuck GPU or driver in the kernel's log").command = "dmesg | grep NVRM";
     return;
   }
@@ -50,21 +44,14 @@ Diagnosis long_wait(const Process& process, const OpenCall& call, Time age) {
   const char* state = process.peer().running ? "has been" : "was stopped after being";
   Diagnosis found(kCallUnfinished, Confidence::proven, "the program {} inside {} for {} s", state, call.name,
                   age / kSecond);
-  found.outcome = age >= kLongWait ? Outcome::stalled : Outcome::harmless;
   found.fact("age_ns", age);
   advise_on_wait(found, process, call);
   return found;
 }
 
-// With nobody to see the signal, a crash looks like a kill. A kill tends to land in a call that is slow or frequent.
-Outcome outcome_of_unseen_end(const OpenCall& call) {
-  if (call.start == 0 && call.has_worked) return Outcome::harmless;
-  const bool is_slow = waits_for_gpu(call) || call.effect() == Effect::init || call.effect() == Effect::device;
-  return is_slow || call.has_worked ? Outcome::stalled : Outcome::suspected;
-}
-
-Diagnosis death_inside(const Process& process, const OpenCall& call, const Ending& ending) {
-  if (std::optional<Diagnosis> found = crash_on_argument(process, call)) return *found;
+Diagnosis death_inside(const Failure& failure, const OpenCall& call) {
+  const Process& process = *failure.process;
+  const Ending ending = own_ending(process.job(), process.peer());
   const bool is_unseen = ending.is(Ending::State::unseen);
   // Another thread may have been the one to crash.
   Diagnosis found = is_unseen
@@ -72,9 +59,8 @@ Diagnosis death_inside(const Process& process, const OpenCall& call, const Endin
                                     "the trace ends inside {}: the program crashed or was killed there", call.name)
                         : Diagnosis(kCallUnfinished, Confidence::likely, "the program crashed with signal {} inside {}",
                                     ending.code, call.name);
-  found.outcome = is_unseen ? outcome_of_unseen_end(call) : Outcome::suspected;
-  if (found.outcome == Outcome::suspected) show_arguments_of_crash(found, process, call);
-  if (is_unseen && waits_for_gpu(call)) advise_on_wait(found, process, call);
+  if (!is_unseen || !call.is_slow_or_frequent()) show_arguments_of_crash(found, failure);
+  if (is_unseen && call.waits_for_gpu()) advise_on_wait(found, process, call);
   found.fix(Audience::author, "a crash in a CUDA call usually comes from a bad host pointer or a destroyed handle")
       .command = fmt::format("gdb -ex run --args {}", command_line(process));
   if (is_unseen) {
@@ -84,31 +70,12 @@ Diagnosis death_inside(const Process& process, const OpenCall& call, const Endin
   return found;
 }
 
-std::vector<Diagnosis> call_never_returned(const Process& process) {
-  const std::vector<OpenCall> calls = open_calls(process);
-  if (calls.empty() || was_stopped_by_core_dump(process)) return {};
-
-  const Ending ending = own_ending(process.job(), process.peer());
-  const OpenCall* fatal = call_that_died(calls, ending);
-  // A hang is in the call that began first.
-  const OpenCall& call = fatal != nullptr ? *fatal : calls.front();
-  const Time age = age_of(process, call).value_or(0);
-  if (std::optional<Diagnosis> hang = kernel_hang(process, calls, ending)) return {*hang};
-  if (fatal == nullptr && age < kLongWait && !ending.is(Ending::State::killed)) return {};
-  const bool is_load = call.effect() == Effect::load;
-  const auto bad_file = is_load ? stuck_on_truncated_file(process, call.name, call.start) : std::nullopt;
-  Diagnosis found = bad_file           ? *bad_file
-                    : fatal != nullptr ? death_inside(process, call, ending)
-                                       : long_wait(process, call, age);
-  found.call = call.name + " -> did not return";
-  found.stack = process.stack(call.stack);
-  found.time = process.peer().last_time;
-  found.subject = call.name;
-  return {found};
-}
-
 }  // namespace
 
-const Rule call_never_returned_rule(kUnfinishedFamily, 10, call_never_returned);
+std::optional<Diagnosis> call_never_returned(const Failure& failure) {
+  const OpenCall& call = *failure.as<OpenCall>();
+  if (!is_stuck(*failure.process, call)) return std::nullopt;
+  return call.is_fatal ? death_inside(failure, call) : long_wait(*failure.process, call, call.age.value_or(0));
+}
 
 }  // namespace cudatrace

@@ -1,11 +1,16 @@
 #include <algorithm>
 #include <span>
+#include <vector>
 
-#include "analyzer/causes/fault/lineup_text.h"
-#include "analyzer/causes/phrases.h"
+#include "analyzer/causes/fault/candidates_text.h"
+#include "analyzer/causes/fault/suspects.h"
 #include "analyzer/causes/unfinished/unfinished.h"
-#include "analyzer/model/launch.h"
-#include "analyzer/model/stuck_kernels.h"
+#include "analyzer/model/process/calls.h"
+#include "analyzer/model/process/ending.h"
+#include "analyzer/model/process/open_calls.h"
+#include "analyzer/model/work/launch.h"
+#include "analyzer/model/work/progress.h"
+#include "analyzer/model/work/work_graph.h"
 
 namespace cudatrace {
 
@@ -23,11 +28,50 @@ const Cause kKernelHang = add_cause({
 
 namespace {
 
+struct StuckKernels {
+  // The program's own come first, and then the oldest. Their arguments are not checked.
+  std::vector<Suspect> suspects;
+  Time duration = 0;  // Each of them had been running for at least this long.
+  bool by_marks = false;
+};
+
+// A host function, or a wait for a value or a semaphore, can hold a stream up with no kernel running.
+bool may_not_have_begun(const Process& process, const Call& launch) {
+  bool is_held = false;
+  work_of(process).visit_earlier_in_stream(launch, [&](const Call& earlier) {
+    is_held = earlier.effect() == Effect::enqueue;
+    return !is_held && !starts_kernels(earlier);
+  });
+  return is_held;
+}
+
+// It has no suspects unless the call and every running launch have lasted for `at_least`.
+StuckKernels stuck_kernels(const Process& process, const OpenCall& call, Time at_least) {
+  const Progress progress(process, kEndOfTime, 0, 0);
+  // Nobody may have seen the process end, and then the last reading of the marks is the last sign of it.
+  const Time last_sign = progress.last_read() - std::min(progress.last_read(), call.start);
+  const Time waited = std::max(call.age.value_or(0), call.start != 0 ? last_sign : 0);
+  if (waited < at_least) return {};
+  const PendingWork work = pending_work(process, kEndOfTime, 0, &progress);
+  const bool is_lone = work.complete && work.kernels.size() == 1 && work.opaque_graphs.empty();
+  StuckKernels stuck{.duration = waited, .by_marks = progress.is_complete()};
+  for (const PendingKernel& kernel : work.kernels) {
+    const Time duration = progress.time_stuck_at(kernel.sender()).value_or(is_lone ? waited : 0);
+    // The call may be waiting for that other work, beside a kernel that is meant to stay.
+    if (duration < at_least || may_not_have_begun(process, kernel.sender())) return {};
+    stuck.duration = std::min(stuck.duration, duration);
+    stuck.suspects.push_back({.shown = kernel,
+                              .kernel = kernel_of(process, *kernel.launch),
+                              .launches = 1,
+                              .origin = origin_of(process, *kernel.launch)});
+  }
+  std::ranges::stable_sort(stuck.suspects, std::greater(), &Suspect::origin);
+  return stuck;
+}
+
 // A launch waits too, once the driver's queue is full.
 bool may_wait_for_kernel(const OpenCall& call) {
-  const Effect kind = call.effect();
-  return kind == Effect::wait || kind == Effect::transfer || kind == Effect::release || kind == Effect::launch ||
-         kind == Effect::graph_launch;
+  return call.waits_for_gpu() || call.effect() == Effect::launch || call.effect() == Effect::graph_launch;
 }
 
 // A collective's kernel runs until the other ranks arrive, so its own code is not the cause.
@@ -35,7 +79,10 @@ bool waits_for_other_ranks(const Suspect& suspect) { return kernel_name(suspect.
 
 }  // namespace
 
-std::optional<Diagnosis> kernel_hang(const Process& process, const std::vector<OpenCall>& calls, const Ending& ending) {
+std::optional<Diagnosis> kernel_hang(const Failure& failure) {
+  const Process& process = *failure.process;
+  const std::vector<OpenCall> calls = open_calls(process);
+  const Ending ending = own_ending(process.job(), process.peer());
   const auto call = std::ranges::find_if(calls, may_wait_for_kernel);
   if (call == calls.end() || ending.is(Ending::State::crashed)) return std::nullopt;
   const StuckKernels stuck = stuck_kernels(process, *call, kLongWait);
@@ -48,11 +95,9 @@ std::optional<Diagnosis> kernel_hang(const Process& process, const std::vector<O
                   stuck.suspects.size() > 1 ? fmt::format(", or one of {} more,", stuck.suspects.size() - 1) : "",
                   is_running ? "has" : "had", stuck.duration / kSecond,
                   is_running ? "waits" : "was stopped while it waited", call->name);
-  // In a job the kernel may be waiting for another process, whose own error then comes first.
-  found.outcome = is_running || process.job().peers.size() > 1 ? Outcome::stalled : Outcome::stopped;
+  found.harm = Harm::hang;
   found.call = call->name + " -> did not return";
   found.stack = launch_stack(process, *first.shown.launch);
-  found.time = process.peer().last_time;
   found.subject = kernel_name(first.kernel);
   found.fact("kernel", kernel_name(first.kernel)).fact("age_ns", stuck.duration);
   add_launch(found, process, first);

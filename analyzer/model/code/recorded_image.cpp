@@ -1,0 +1,318 @@
+#include "analyzer/model/code/recorded_image.h"
+
+#include <set>
+
+#include "analyzer/image/compiler_log.h"
+#include "analyzer/image/cubin.h"
+#include "analyzer/image/elf_view.h"
+#include "analyzer/image/image.h"
+#include "analyzer/image/ptx.h"
+#include "analyzer/model/process/attributes.h"
+#include "analyzer/support/text.h"
+#include "analyzer/trace/writer.h"
+#include "shim/format/marks.h"
+
+namespace cudatrace {
+namespace {
+
+using Integrity = RecordedImage::Integrity;
+using format::ImageForm;
+
+// The words of a digest. ImageNames::global_bytes follow them, and then the figures of each kernel.
+enum DigestWord : uint8_t { kFormatWord, kIntegrityWord, kSizeWord, kToolkitWord, kSuffixWord, kFixedWords };
+
+bool has_all_bytes(const ImageRecord& record) { return record.device_code.size() >= record.size; }
+
+void read_from_bytes(RecordedImage& image) {
+  const ImageRecord& record = *image.record;
+  image.format = format_of(record.device_code);
+  Image read = read_image(record.device_code);
+  image.entries = std::move(read.entries);
+  image.expected_size = read.expected_size;
+  // Of long text only the start is kept.
+  const bool is_text = image.format == ImageFormat::ptx;
+  if (is_text && !has_all_bytes(record)) image.entries.front().payload = {};
+  if (read.truncated && (!is_text || has_all_bytes(record))) image.integrity = Integrity::truncated;
+}
+
+void read_from_headers(RecordedImage& image) {
+  const ImageRecord& record = *image.record;
+  image.format = format_of(record.entry_headers);
+  if (image.format == ImageFormat::fatbin) {
+    Fatbin fatbin = read_fatbin_headers(record.entry_headers);
+    image.entries = std::move(fatbin.entries);
+    image.expected_size = fatbin.expected_size;
+    if (fatbin.truncated) image.integrity = Integrity::damaged;
+  } else if (image.format == ImageFormat::cubin) {
+    const Cubin cubin = read_cubin(record.entry_headers);
+    image.entries = {{.code = cubin.code}};
+    image.expected_size = cubin.expected_size;
+  }
+  if (image.expected_size > record.size) image.integrity = Integrity::truncated;
+}
+
+void read_from_digest(RecordedImage& image) {
+  const Words digest = image.record->digest;
+  const auto word = [&](DigestWord which, auto last) {
+    return static_cast<decltype(last)>(std::min(digest[which], static_cast<uint64_t>(last)));
+  };
+  image.format = word(kFormatWord, ImageFormat::tile_ir);
+  if (image.format == ImageFormat::tile_ir && image.entries.empty()) {
+    image.entries = {{.code = code_of_tile_ir({})}};
+    image.entries.front().code.toolkit = image.toolkit();
+  }
+  image.integrity = word(kIntegrityWord, Integrity::damaged);
+  image.expected_size = digest[kSizeWord];
+  if (image.format == ImageFormat::cubin && !image.entries.empty()) {
+    image.entries.front().code.arch.suffix = word(kSuffixWord, ArchSuffix::specific);
+  }
+}
+
+// An image in memory has no length but its own, so one that was cut short runs on into whatever follows it.
+bool ends_in_rubbish(const RecordedImage& image) {
+  const bool is_binary = image.format == ImageFormat::cubin || image.format == ImageFormat::fatbin;
+  if (!is_binary || image.integrity != Integrity::whole || format::binary_of(image.record->location) != 0) return false;
+  if (image.entries.empty() || !is_readable(image.entries.back())) return false;
+  const std::string last = unpack(image.entries.back());
+  return image.entries.back().code.kind == CodeKind::ptx ? read_ptx(last).truncated : ElfView(last).symbols().empty();
+}
+
+std::vector<std::string> digest_names(std::string_view lines) {
+  std::vector<std::string> names;
+  for (const std::string_view name : split(lines, '\n')) {
+    if (!name.empty()) names.emplace_back(name);
+  }
+  return names;
+}
+
+std::optional<UnpackedEntry> try_to_read(const FatbinEntry& entry) {
+  try {
+    return is_readable(entry) ? std::optional(read_entry(entry)) : std::nullopt;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+std::string with_only_lines(std::string_view text, const std::set<size_t>& numbers) {
+  std::string excerpt;
+  size_t number = 0;
+  for (const std::string_view line : split(text, '\n')) {
+    if (numbers.empty() || ++number > *numbers.rbegin()) break;
+    if (numbers.contains(number)) excerpt += line;
+    excerpt += '\n';
+  }
+  return excerpt;
+}
+
+std::set<size_t> lines_named_in(std::string_view log) {
+  std::set<size_t> numbers;
+  for (const CompilerError& error : read_compiler_errors(log)) {
+    if (error.line > 0) numbers.insert(error.line);
+  }
+  return numbers;
+}
+
+std::string excerpt_of_ptx(const Trace& trace, Id image, std::string_view text) {
+  std::set<size_t> numbers;
+  for (const JitLog& log : trace.jit_logs) {
+    if (log.image == image) numbers.merge(lines_named_in(log.errors));
+  }
+  size_t number = 0;
+  size_t last_brace = 0;
+  for (std::string_view line : ptx_lines(text)) {
+    ++number;
+    line = trimmed(line);
+    const bool is_header = line.starts_with(".version") || line.starts_with(".target") ||
+                           line.starts_with("// Generated by") || line.starts_with("// Cuda compilation tools");
+    if (is_header) numbers.insert(number);
+    if (line == "}") last_brace = number;
+  }
+  numbers.insert(last_brace);
+  return with_only_lines(text, numbers);
+}
+
+constexpr std::array kKernelShapes = {&ImageKernel::max_threads, &ImageKernel::required_threads, &ImageKernel::cluster};
+
+// A shape that is not set is all zeros.
+void append_figures(const ImageKernel& kernel, std::vector<uint64_t>& words) {
+  words.insert(words.end(), {kernel.parameter_bytes, kernel.needs_cluster ? 1U : 0U, kernel.registers,
+                             kernel.stack_bytes, kernel.static_shared_bytes});
+  for (const auto member : kKernelShapes) {
+    const ImageKernel::Shape shape = (kernel.*member).value_or(ImageKernel::Shape{});
+    words.insert(words.end(), shape.begin(), shape.end());
+  }
+}
+
+ImageKernel take_figures(std::string name, const Words& digest, size_t& at) {
+  const auto take = [&] { return static_cast<uint32_t>(digest[at++]); };
+  ImageKernel kernel{.name = std::move(name)};
+  kernel.parameter_bytes = take();
+  kernel.needs_cluster = take() != 0;
+  kernel.registers = take();
+  kernel.stack_bytes = take();
+  kernel.static_shared_bytes = digest[at++];
+  for (const auto member : kKernelShapes) {
+    if (const ImageKernel::Shape shape = {take(), take(), take()}; shape[0] != 0) kernel.*member = shape;
+  }
+  return kernel;
+}
+
+bool names_may_decide(const Trace& trace, Id image) {
+  const auto is_listed = [&](const auto& entry) {
+    return std::ranges::count(entry.second.images.all(), image) != 0 ||
+           std::ranges::count(entry.second.relocatable_images.all(), image) != 0;
+  };
+  const auto failed_with_it = [&](const Call& call) {
+    if (!call.failed()) return false;
+    const Kernel* kernel = find_id(trace.kernels, call.kernel);
+    return call.image == image || (kernel != nullptr && kernel->image == image);
+  };
+  return std::ranges::any_of(trace.module_ids, is_listed) || std::ranges::any_of(trace.calls, failed_with_it);
+}
+
+}  // namespace
+
+const FatbinEntry* RecordedImage::chosen_entry(const Platform& platform) const {
+  const auto rank = [](const FatbinEntry& entry) {
+    return std::pair(entry.code.kind == CodeKind::cubin, entry.code.arch);
+  };
+  const FatbinEntry* best = nullptr;
+  for (const FatbinEntry& entry : entries) {
+    if (fit_of(entry.code, platform).runs == Runs::yes && (best == nullptr || rank(entry) > rank(*best))) best = &entry;
+  }
+  return best;
+}
+
+std::optional<ImageNames> RecordedImage::names(const Platform& platform) const {
+  if (const auto& lists = record->digest_names; lists.size() == 3) {
+    ImageNames kept{digest_names(lists[0]), digest_names(lists[1]), digest_names(lists[2])};
+    for (size_t i = 0; i < kept.variables.size(); ++i) kept.global_bytes.push_back(record->digest[kFixedWords + i]);
+    return kept;
+  }
+  const FatbinEntry* entry = chosen_entry(platform);
+  if (const auto any = std::ranges::find_if(entries, is_readable); entry == nullptr && any != entries.end()) {
+    entry = &*any;
+  }
+  std::optional<UnpackedEntry> read = entry != nullptr ? try_to_read(*entry) : std::nullopt;
+  if (!read) return std::nullopt;
+  ImageNames found{.undefined = std::move(read->contents.undefined)};
+  for (ImageKernel& kernel : read->contents.kernels) found.kernels.push_back(std::move(kernel.name));
+  for (ImageVariable& variable : read->contents.variables) {
+    found.variables.push_back(std::move(variable.name));
+    found.global_bytes.push_back(variable.space == ImageVariable::Space::global ? variable.size : 0);
+  }
+  return found;
+}
+
+std::vector<ImageKernel> RecordedImage::kernels(const Platform& platform) const {
+  const auto& lists = record->digest_names;
+  if (lists.size() != 3) {
+    const FatbinEntry* entry = chosen_entry(platform);
+    std::optional<UnpackedEntry> read = entry != nullptr ? try_to_read(*entry) : std::nullopt;
+    return read ? std::move(read->contents.kernels) : std::vector<ImageKernel>();
+  }
+  std::vector<ImageKernel> found;
+  size_t at = kFixedWords + digest_names(lists[1]).size();
+  for (std::string& name : digest_names(lists[0])) {
+    if (at < record->digest.size()) found.push_back(take_figures(std::move(name), record->digest, at));
+  }
+  return found;
+}
+
+std::string RecordedImage::text(const Platform& platform) const {
+  if (record->device_code.empty()) return std::string(record->excerpt);
+  if (record->form == ImageForm::text || format == ImageFormat::ptx) return std::string(record->device_code);
+  const FatbinEntry* entry = chosen_entry({.sm = platform.sm, .jit_forced = true});
+  try {
+    return entry != nullptr ? unpack(*entry) : "";
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
+Version RecordedImage::toolkit() const {
+  if (entries.empty()) return {};
+  if (!record->digest.empty()) return Version::from_cuda_number(static_cast<uint16_t>(record->digest[kToolkitWord]));
+  // The PTX in a fatbin has lost the comment that names its compiler.
+  const FatbinEntry& smallest = *std::ranges::min_element(entries, {}, [](const FatbinEntry& entry) {
+    return std::pair(entry.code.kind != CodeKind::cubin, entry.unpacked_size);
+  });
+  const auto read = smallest.code.toolkit.known() ? std::nullopt : try_to_read(smallest);
+  return read ? read->code.toolkit : smallest.code.toolkit;
+}
+
+RecordedImage read_recorded_image(const ImageRecord& record) {
+  RecordedImage image{.record = &record};
+  const bool is_empty = record.size == 0 && record.form == ImageForm::other;
+  try {
+    if (!record.device_code.empty() || is_empty) {
+      read_from_bytes(image);
+      if (ends_in_rubbish(image)) image.integrity = Integrity::damaged;
+    } else if (!record.entry_headers.empty()) {
+      read_from_headers(image);
+    } else if (format_of(record.excerpt) == ImageFormat::ptx) {
+      image.format = ImageFormat::ptx;
+      image.entries = {{.code = read_ptx(record.excerpt).code}};
+    }
+  } catch (const InputError&) {
+    image.integrity = Integrity::damaged;
+  }
+  if (!record.digest.empty()) read_from_digest(image);
+  return image;
+}
+
+UsesByKernel RecordedImage::uses(const Platform& platform) const try {
+  const FatbinEntry* entry = chosen_entry(platform);
+  return entry != nullptr ? read_kernel_uses(*entry) : UsesByKernel();
+} catch (const InputError&) {
+  return {};
+}
+
+void append_digest(TraceWriter& writer, const Trace& trace, const ImageRecord& record) {
+  const RecordedImage image = read_recorded_image(record);
+  if (!image.format) return;
+  const Platform platform{.sm = trace.devices.empty() ? 0 : sm_of(trace.devices.begin()->second)};
+  const Version toolkit = image.toolkit();
+  const ArchSuffix suffix = image.entries.empty() ? ArchSuffix::none : image.entries.front().code.arch.suffix;
+  const auto names = names_may_decide(trace, record.id) ? image.names(platform) : std::nullopt;
+  std::vector<uint64_t> words = {
+      static_cast<uint64_t>(*image.format), static_cast<uint64_t>(image.integrity), image.expected_size,
+      static_cast<uint64_t>(toolkit.major) * 1000 + static_cast<uint64_t>(toolkit.minor) * 10,
+      static_cast<uint64_t>(suffix)};
+  if (names) {
+    words.insert(words.end(), names->global_bytes.begin(), names->global_bytes.end());
+    for (const ImageKernel& kernel : image.kernels(platform)) append_figures(kernel, words);
+  }
+  writer.record(format::ImageContents{.image = record.id}).words(words);
+  if (const std::string text = image.text(platform); !text.empty()) {
+    writer.item(ItemType::excerpt,
+                image.is_device_code() ? excerpt_of_ptx(trace, record.id, text) : std::string(first_words(text)));
+  }
+  if (names) {
+    for (const auto* list : {&names->kernels, &names->variables, &names->undefined}) {
+      writer.item(ItemType::name, joined(*list, "\n"));
+    }
+  }
+  const UsesByKernel all = image.uses(platform);
+  for (const auto& [id, kernel] : trace.kernels) {
+    using Kept = format::KernelUses;
+    const auto own = kernel.image == record.id ? all.find(kernel.name) : all.end();
+    if (own == all.end()) continue;
+    const KernelUses& uses = own->second;
+    const uint32_t flags = (uses.recurses ? Kept::kRecurses : 0U) | (uses.allocates ? Kept::kAllocates : 0U) |
+                           (uses.frees ? Kept::kFrees : 0U);
+    if (flags != 0) writer.record(Kept{id, flags, uses.frame_bytes});
+  }
+}
+
+std::string_view first_words(std::string_view text) {
+  constexpr size_t kLimit = 100;
+  text = trimmed(text);
+  return text.substr(0, std::min(text.find_first_of("\r\n"), kLimit));
+}
+
+std::string excerpt_of_source(std::string_view source, std::string_view log) {
+  return with_only_lines(source, lines_named_in(log));
+}
+
+}  // namespace cudatrace

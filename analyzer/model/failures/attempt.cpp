@@ -1,0 +1,105 @@
+#include "analyzer/model/failures/attempt.h"
+
+#include "analyzer/support/text.h"
+#include "analyzer/trace/call_text.h"
+#include "shim/format/arguments.h"
+#include "shim/format/pending_arguments.h"
+
+namespace cudatrace {
+namespace {
+
+constexpr size_t kMostArguments = 4096;
+
+// A trace says which kind of object a type stands for only in the description of a function that has that type.
+ObjectKind kind_of_type(const Trace& trace, std::string_view type) {
+  for (const auto& [id, function] : trace.functions) {
+    const auto column = std::ranges::find(function.columns, type, &Column::type);
+    if (column != function.columns.end()) return column->object;
+  }
+  return {};
+}
+
+bool ends_in_name(std::string_view whole, std::string_view last) {
+  return whole.ends_with(last) && (whole.size() == last.size() || whole[whole.size() - last.size() - 1] == '.');
+}
+
+std::string without_indexes(std::string name) {
+  for (size_t open = name.find('['); open != std::string::npos; open = name.find('[')) {
+    name.erase(open, std::min(name.find(']', open), name.size()) - open + 1);
+  }
+  return name;
+}
+
+}  // namespace
+
+bool Argument::is_memory() const {
+  return column.form == Function::kPointer && (column.type == "void*" || column.type.starts_with("CUdeviceptr"));
+}
+
+Attempt::Attempt(const Failure& failed, const Call& of) : failure_(&failed), call_(&of), pointees_(failed) {
+  const Words words = of.items.words();
+  for (size_t i = 0; i < std::min(words.size(), of.info->columns.size()); ++i) {
+    const Column& column = of.info->columns[i];
+    if (!column.is_output) add(std::string(column.name), column, words[i], i);
+  }
+  add_members();
+}
+
+void Attempt::add(std::string name, const Column& column, uint64_t value, std::optional<size_t> index) {
+  if (arguments_.size() == kMostArguments) return;
+  Argument& argument = arguments_.emplace_back(Argument{std::move(name), column, value, index});
+  const Objects& objects = process().objects();
+  if (value == 0) return;
+  if (argument.is_handle()) {
+    argument.object = objects.latest(column.object, value, time());
+  } else if (column.form == Function::kPointer) {
+    const Object* live = objects.memory_at(value, time());
+    argument.object = live != nullptr ? live : objects.freed_memory_at(value, time());
+  }
+}
+
+void Attempt::add_members() {
+  for (const auto& record : failure_->records<format::PointedTo>()) {
+    if (record.call.start != time() || record.column >= call_->info->columns.size()) continue;
+    std::vector<Column> members;
+    for (const std::string_view text : record.items.texts(ItemType::column)) {
+      Column& member = members.emplace_back(Column::parse(text));
+      if (member.form == Function::kHandle) member.object = kind_of_type(failure_->trace(), member.type);
+    }
+    const Words words = record.items.words();
+    for (size_t i = 0; i < words.size() && !members.empty(); ++i) {
+      const Column& member = members[i % members.size()];
+      std::string name(call_->info->columns[record.column].name);
+      if (record.first_index != format::PointedTo::kNotAnArray)
+        name += fmt::format("[{}]", record.first_index + i / members.size());
+      if (!member.name.empty()) name += fmt::format(".{}", member.name);
+      add(std::move(name), member, words[i], std::nullopt);
+    }
+  }
+}
+
+std::vector<const Argument*> Attempt::named(std::string_view pattern) const {
+  std::vector<const Argument*> found;
+  for (std::string_view name : split(pattern, '|')) {
+    const bool wants_address = name.starts_with('&');
+    name.remove_prefix(wants_address ? 1 : 0);
+    for (const Argument& argument : arguments_) {
+      const bool is_address = argument.column.form == Function::kPointer && !argument.is_memory();
+      const bool has_name = ends_in_name(argument.name, name) || ends_in_name(without_indexes(argument.name), name);
+      if (has_name && is_address == wants_address) found.push_back(&argument);
+    }
+  }
+  return found;
+}
+
+const Argument* Attempt::with_role(Role role) const {
+  const std::optional<size_t> column = call_->info->column_of(role);
+  const auto argument = std::ranges::find(arguments_, column, &Argument::index);
+  return column && argument != arguments_.end() ? &*argument : nullptr;
+}
+
+std::string Attempt::text_of(const Column& column, uint64_t value) const {
+  return value_text(failure_->trace(), column, value);
+}
+
+}  // namespace cudatrace

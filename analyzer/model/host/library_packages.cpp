@@ -1,0 +1,94 @@
+#include "analyzer/model/host/library_packages.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "analyzer/symbols/roles.h"
+
+namespace cudatrace {
+namespace {
+
+constexpr int kFirstPackagedRelease = 11;
+constexpr int kFirstWithoutSuffix = 13;
+
+struct LibraryPackage {
+  std::string_view prefix;  // of the files that it holds
+  std::string_view package;
+  std::array<std::string_view, 3> versions;  // in its sonames, for CUDA 11, 12 and 13
+  // One that is released apart from the toolkit has each of its versions for several releases of CUDA.
+  bool is_separate = false;
+};
+
+constexpr LibraryPackage kLibraryPackages[] = {
+    {"libcudart.", "nvidia-cuda-runtime", {"11.0", "12", "13"}},
+    {"libnvrtc.", "nvidia-cuda-nvrtc", {"11.2", "12", "13"}},
+    {"libcupti.", "nvidia-cuda-cupti", {"", "12", "13"}},
+    {"libnvJitLink.", "nvidia-nvjitlink", {"", "12", "13"}},
+    {"libcublas", "nvidia-cublas", {"11", "12", "13"}},
+    {"libcufft", "nvidia-cufft", {"10", "11", "12"}},
+    {"libcurand.", "nvidia-curand", {"10", "10", "10"}},
+    {"libcusolver", "nvidia-cusolver", {"11", "11", "12"}},
+    {"libcusparse.", "nvidia-cusparse", {"11", "12", "12"}},
+    {"libcudnn", "nvidia-cudnn", {}, true},
+    {"libnccl.", "nvidia-nccl", {}, true},
+    {"libcusparseLt.", "nvidia-cusparselt", {}, true},
+    {"libnvshmem_host.", "nvidia-nvshmem", {}, true},
+};
+
+const LibraryPackage* package_holding(std::string_view soname) {
+  const auto holds = [&](const LibraryPackage& row) { return soname.starts_with(row.prefix); };
+  const auto* row = std::ranges::find_if(kLibraryPackages, holds);
+  return row != std::end(kLibraryPackages) ? row : nullptr;
+}
+
+std::string_view soname_version(std::string_view soname) {
+  const size_t at = soname.find(".so.");
+  return at == std::string_view::npos ? "" : soname.substr(at + 4);
+}
+
+std::set<int> releases_with(std::string_view soname) {
+  std::set<int> releases;
+  const LibraryPackage* row = package_holding(soname);
+  if (row == nullptr || soname_version(soname).empty()) return releases;
+  for (size_t i = 0; i < row->versions.size(); ++i) {
+    if (row->versions.at(i) == soname_version(soname)) releases.insert(kFirstPackagedRelease + static_cast<int>(i));
+  }
+  return releases;
+}
+
+}  // namespace
+
+int cuda_release_of(const std::vector<std::string_view>& sonames) {
+  std::set<int> common;
+  for (const std::string_view soname : sonames) {
+    const std::set<int> releases = releases_with(soname);
+    if (releases.empty()) continue;
+    if (common.empty()) common = releases;
+    std::erase_if(common, [&](int release) { return !releases.contains(release); });
+    if (common.empty()) return 0;
+  }
+  return common.size() == 1 ? *common.begin() : 0;
+}
+
+bool is_optional_library(std::string_view soname) {
+  const LibraryPackage* row = package_holding(soname);
+  const bool is_basic = row != nullptr && (!row->is_separate || soname.starts_with("libcudnn"));
+  return !is_basic && !nvidia_library_name(soname).empty();
+}
+
+std::string pip_requirement_for(std::string_view soname, int release) {
+  const LibraryPackage* row = package_holding(soname);
+  const std::string_view version = soname_version(soname);
+  const std::string_view major = version.substr(0, version.find('.'));
+  if (row == nullptr || major.empty() || major.find_first_not_of("0123456789") != std::string_view::npos) return {};
+  const std::set<int> releases = releases_with(soname);
+  if (!row->is_separate && !releases.contains(release)) release = releases.empty() ? 0 : *releases.rbegin();
+  if (release == 0) return {};
+  const bool has_suffix = row->is_separate || release < kFirstWithoutSuffix;
+  return fmt::format("{}{}=={}.*", row->package, has_suffix ? fmt::format("-cu{}", release) : "", major);
+}
+
+}  // namespace cudatrace

@@ -1,0 +1,53 @@
+// How a process ended, and what it said as it did.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "analyzer/model/process/process.h"
+
+namespace cudatrace {
+
+struct Ending {
+  enum class State : uint8_t {
+    clean,  // status 0, or replaced by exec
+    running,
+    failed,  // another status
+    aborted,
+    crashed,  // a signal that the program's own instructions raise
+    killed,   // a signal that was sent to it
+    unseen,   // it crashed or was killed, and `cudatrace run` was not there to see which
+  };
+
+  State state = State::unseen;
+  int code = 0;   // the status or the signal, where it was seen
+  Time time = 0;  // when the program began to leave; taking its contexts down can take much longer
+  // A worker often hands its error to its parent and ends quietly. Then all of this is the parent's.
+  const Peer* peer = nullptr;
+  const RaisedChain* raised = nullptr;  // what brought the process down
+  std::string_view last_words;          // the end of the whole command's stderr, under `cudatrace run`
+
+  bool is(State wanted) const { return state == wanted; }
+  bool went_badly() const { return state != State::clean && state != State::running; }
+  const RaisedChain* exception() const {
+    return raised != nullptr && raised->front().is_exception() ? raised : nullptr;
+  }
+};
+
+// Of that process alone, whatever became of its parent.
+Ending own_ending(const Job& job, const Peer& peer);
+
+Ending ending_of(const Process& process);
+
+bool was_under_run(const Job& job);
+
+// The lines of the command's stderr that report a device assertion, under `cudatrace run`.
+std::vector<std::string_view> device_assertions(const Job& job);
+
+// Trimmed, and without the empty ones.
+std::vector<std::string_view> lines_of_text(std::string_view text);
+
+// The command that starts this process again, or its whole job when a launcher started it.
+std::vector<std::string> words_to_rerun(const Process& process);
+
+}  // namespace cudatrace

@@ -1,0 +1,249 @@
+#include "analyzer/model/ranks/rank_history.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include "analyzer/model/failures/failures.h"
+#include "analyzer/model/process/coverage.h"
+#include "analyzer/model/process/open_calls.h"
+#include "analyzer/model/work/pending.h"
+#include "analyzer/support/text.h"
+#include "analyzer/trace/liveness.h"
+
+namespace cudatrace {
+namespace {
+
+// By ncclDataType_t.
+constexpr std::array<uint64_t, 12> kBytesOfDataType = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+// A number from here on stands for a reduction of the program's own, and differs between ranks.
+constexpr uint8_t kBuiltInReductions = 5;
+
+using ChannelKey = std::pair<Way, int32_t>;
+
+ChannelKey key_of_channel(const format::Channel& channel) { return {channel.way, channel.peer}; }
+
+ChannelKey key_of_exchange(const Exchange& exchange) {
+  return {exchange.way, exchange.way == Way::collective ? 0 : exchange.partner};
+}
+
+// A live trace may hold exchanges that came after their channel's count was read.
+void put_in_order(Seat& seat) {
+  std::ranges::sort(seat.channels, {}, key_of_channel);
+  std::erase_if(seat.exchanges, [&](const Exchange& exchange) {
+    const auto [way, peer] = key_of_exchange(exchange);
+    return exchange.position == 0 || exchange.position > seat.count(way, peer);
+  });
+  std::ranges::sort(seat.exchanges, {}, [](const Exchange& it) { return std::pair(key_of_exchange(it), it.position); });
+  seat.exchanges.shrink_to_fit();
+}
+
+// A process that drives several GPUs has several ranks, which only NCCL numbers. Any other has one number throughout.
+void number_seats(std::vector<Seat>& seats, int launcher_rank) {
+  std::map<uint64_t, int> seats_by_key;
+  const Seat* widest = &seats.front();
+  bool has_several_ranks = false;
+  for (const Seat& seat : seats) {
+    has_several_ranks = has_several_ranks || ++seats_by_key[seat.key] > 1;
+    if (seat.ranks > widest->ranks) widest = &seat;
+  }
+  std::map<Id, int> numbers;
+  for (Seat& seat : seats) {
+    const int* inherited = find_id(numbers, seat.parent);
+    const int own = inherited != nullptr ? *inherited : seat.rank;
+    seat.job_rank = numbers[seat.id] = has_several_ranks ? own : launcher_rank >= 0 ? launcher_rank : widest->rank;
+  }
+}
+
+// The start of the latest launch that is known to have finished, together with all before it.
+Time last_finished_launch(const Process& process, Time before) {
+  const PendingWork work = pending_work(process, before, 0);
+  Time bound = work.last_wait != nullptr ? work.last_wait->start : 0;
+  for (const PendingKernel& kernel : work.kernels) {
+    bound = std::min(bound, (kernel.graph_launch != nullptr ? kernel.graph_launch : kernel.launch)->start);
+  }
+  for (const Call* graph : work.opaque_graphs) bound = std::min(bound, graph->start);
+  for (const Call& call : process.calls_between(0, bound) | std::views::reverse) {
+    const bool is_launch = call.effect() == Effect::launch || call.effect() == Effect::graph_launch;
+    if (is_launch && call.is_driver() && call.start < bound && !call.has(Call::kCaptured)) return call.start;
+  }
+  return 0;
+}
+
+// An abort ends the kernels that were waiting, so a wait that succeeds after it shows nothing, whenever it began.
+Time last_time_to_trust(const Process& process, Time gave_up) {
+  if (gave_up == 0) return kEndOfTime;
+  const std::span<const Call> calls = process.calls_between(0, gave_up);
+  const auto cut_short = std::ranges::find_if(calls, [&](const Call& call) { return call.finish() >= gave_up; });
+  return cut_short != calls.end() ? cut_short->start : gave_up;
+}
+
+// Frameworks word their timeouts in many ways, but each names NCCL.
+bool speaks_of_nccl(const RaisedChain& chain) {
+  return std::ranges::any_of(chain,
+                             [](const Raised& it) { return contains(lower_case(it.type + it.message), "nccl"); });
+}
+
+Id last_stack_of_main_thread(const Trace& trace) {
+  Id of_any_thread = 0;
+  for (const Call& call : trace.calls | std::views::reverse) {
+    if (call.stack != 0 && call.thread == trace.process.pid) return call.stack;
+    if (of_any_thread == 0) of_any_thread = call.stack;
+  }
+  return of_any_thread;
+}
+
+}  // namespace
+
+uint64_t Seat::count(Way way, int32_t peer) const {
+  const auto found = std::ranges::equal_range(channels, ChannelKey(way, peer), {}, key_of_channel);
+  return found.empty() ? 0 : found.front().count;
+}
+
+std::span<const Exchange> Seat::kept(Way way, int32_t peer) const {
+  const auto [first, last] = std::ranges::equal_range(exchanges, ChannelKey(way, peer), {}, key_of_exchange);
+  return {first, last};
+}
+
+const Exchange* Seat::exchange_at(Way way, int32_t peer, uint64_t position) const {
+  const auto found = std::ranges::equal_range(kept(way, peer), position, {}, &Exchange::position);
+  return found.empty() ? nullptr : &found.front();
+}
+
+std::optional<RankHistory> RankHistory::of(const Process& process) {
+  const Trace& trace = process.trace();
+  RankHistory history;
+  history.peer_ = &process.peer();
+  history.symbolizer_ = &process.stacks().symbolizer();
+  history.read_seats(process);
+  if (history.seats.empty() && (trace.process.rank < 0 || process.peer().is_compiler())) return std::nullopt;
+  history.has_every_seat = Coverage(process).began_before_cuda() && trace.dropped(format::Dropped::records) == 0;
+  history.may_lack_last_calls = trace.process.has(ProcessRecord::kBuffered) && trace.status.end != format::End::exited;
+  history.read_last_moments(process);
+  return history;
+}
+
+void RankHistory::read_seats(const Process& process) {
+  const Trace& trace = process.trace();
+  std::map<Id, Seat> by_id;
+  for (const format::Communicator& record : trace.records<format::Communicator>()) by_id[record.id] = {record};
+  if (by_id.empty()) return;
+  for (const format::Channel& channel : trace.records<format::Channel>()) {
+    if (by_id.contains(channel.communicator)) by_id[channel.communicator].channels.push_back(channel);
+  }
+  for (const format::Exchanges& record : trace.records<format::Exchanges>()) {
+    if (!by_id.contains(record.communicator)) continue;
+    std::ranges::copy(record.slots, std::back_inserter(by_id[record.communicator].exchanges));
+  }
+  for (auto& [id, seat] : by_id) {
+    put_in_order(seat);
+    learn_names(process, exchange_that_made(seat));
+    for (const Exchange& exchange : seat.exchanges) learn_names(process, exchange);
+    seats.push_back(std::move(seat));
+  }
+  number_seats(seats, trace.process.rank);
+}
+
+void RankHistory::learn_names(const Process& process, const Exchange& exchange) {
+  const Trace& trace = process.trace();
+  if (!functions_.contains(exchange.function)) {
+    const Function& info = trace.function(exchange.function);
+    functions_[exchange.function] = {std::string(info.shown_name), info.column_of(Role::reduction).has_value(),
+                                     info.column_of(Role::root).has_value()};
+  }
+  if (!places_.contains(exchange.stack)) places_[exchange.stack] = process.stacks().fingerprint(exchange.stack);
+  if (!data_types_.contains(exchange.data_type)) {
+    data_types_[exchange.data_type] = trace.enumerator("ncclDataType_t", exchange.data_type);
+  }
+  if (exchange.reduction < kBuiltInReductions && !reductions_.contains(exchange.reduction)) {
+    reductions_[exchange.reduction] = trace.enumerator("ncclRedOp_t", exchange.reduction);
+  }
+}
+
+void RankHistory::read_last_moments(const Process& process) {
+  const Trace& trace = process.trace();
+  ending = own_ending(process.job(), process.peer());
+  const auto give_up_at = [&](Time time) { gave_up = gave_up != 0 ? std::min(gave_up, time) : time; };
+  // A process that has raised an exception may still hang on its way out, so its ending need not have one.
+  const Raised* first_raised = nullptr;
+  for (const RaisedChain& chain : peer_->endings.raised) {
+    if (chain.front().scope != Raised::Scope::process || first_raised != nullptr) continue;
+    first_raised = &chain.front();
+    if (speaks_of_nccl(chain)) give_up_at(first_raised->time);
+    if (!speaks_of_nccl(chain)) own_error = first_raised;
+  }
+  for (const Seat& seat : seats) {
+    if (trace.function(seat.ended.function).is(Trait::aborts)) give_up_at(seat.ended.time);
+  }
+  for (const Failure& failure : cuda_failures(process)) {
+    if (failure.result.api == Api::nccl && !result::is_bad_request(failure.result)) give_up_at(failure.end);
+  }
+  if (own_error != nullptr && own_error->time < gave_up) gave_up = 0;
+  if (gave_up != 0) own_error = nullptr;
+
+  seen_until = std::max({trace.last_time, trace.status.end_time, seen_running(trace).value_or(0)});
+  if (first_raised != nullptr) seen_until = first_raised->time;
+  if (gave_up != 0) seen_until = gave_up;
+  if (!seats.empty()) finished_until = last_finished_launch(process, last_time_to_trust(process, gave_up));
+
+  last_stack = last_stack_of_main_thread(trace);
+  const std::vector<OpenCall> calls = open_calls(process);
+  const auto of_main_thread = std::ranges::find(calls, trace.process.pid, &OpenCall::thread);
+  const auto open = of_main_thread != calls.end() ? of_main_thread : calls.begin();
+  // A query, which has no start, and the abort itself are a watchdog's calls.
+  if (open != calls.end() && open->start != 0 && (gave_up == 0 || open->start < gave_up)) {
+    open_call = open->name;
+    open_since = open->start;
+    last_stack = open->stack;
+  }
+  if (own_error != nullptr && own_error->stack != 0) last_stack = own_error->stack;
+  places_[last_stack] = process.stacks().fingerprint(last_stack);
+}
+
+const ExchangeFunction& RankHistory::function(const Exchange& exchange) const {
+  return functions_.at(exchange.function);
+}
+
+const Seat* RankHistory::seat_refused_by(const Call& call) const {
+  const auto seat =
+      std::find_if(seats.rbegin(), seats.rend(), [&](const Seat& it) { return it.begun.time <= call.start; });
+  if (seat == seats.rend() || seat->was_made()) return nullptr;
+  return seat->begun.time == call.start || call.is(Trait::ends_group) ? &*seat : nullptr;
+}
+
+std::string RankHistory::arguments(const Exchange& exchange) const {
+  if (exchange.elements == 0) return {};
+  const std::string& type = data_types_.at(exchange.data_type);
+  std::string text =
+      fmt::format("{} x {}", exchange.elements, type.empty() ? fmt::format("type {}", exchange.data_type) : type);
+  const std::string* reduction = find_id(reductions_, exchange.reduction);
+  if (function(exchange).reduces && reduction != nullptr) text += ", " + *reduction;
+  if (function(exchange).has_root) text += fmt::format(", root {}", exchange.partner);
+  return text;
+}
+
+uint64_t RankHistory::place(Id stack) const { return places_.contains(stack) ? places_.at(stack) : 0; }
+
+Stack RankHistory::stack(Id stack) const {
+  const std::shared_ptr<const Trace> trace = peer_->load();
+  return Stacks(*trace, *symbolizer_).shown(stack);
+}
+
+// Data that is only moved is just bytes to NCCL, whatever type each rank names.
+bool pair_off(const RankHistory& one, const Exchange& its, const RankHistory& other, const Exchange& others) {
+  const ExchangeFunction& function = one.function(its);
+  if (its.way == Way::collective && (function.name != other.function(others).name || its.partner != others.partner)) {
+    return false;
+  }
+  const auto reduction = [](const Exchange& it) { return std::min(it.reduction, kBuiltInReductions); };
+  if (its.data_type == others.data_type) return its.elements == others.elements && reduction(its) == reduction(others);
+  if (function.reduces) return false;
+  return std::max(its.data_type, others.data_type) >= kBytesOfDataType.size() ||
+         its.elements * kBytesOfDataType.at(its.data_type) == others.elements * kBytesOfDataType.at(others.data_type);
+}
+
+Exchange exchange_that_made(const Seat& seat) {
+  return {.time = seat.begun.time, .function = seat.begun.function, .stack = seat.begun.stack};
+}
+
+}  // namespace cudatrace

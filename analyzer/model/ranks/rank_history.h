@@ -1,0 +1,96 @@
+// What one process asked of NCCL and what became of it, kept while the other ranks are read.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analyzer/model/process/ending.h"
+#include "analyzer/model/process/process.h"
+#include "shim/format/ranks.h"
+
+namespace cudatrace {
+
+using format::Exchange;
+using format::Way;
+
+// The ranks of a healthy job are a few exchanges apart at any moment, and only time tells that from a hang.
+inline constexpr Time kLongWaitForRank = 10 * kSecond;
+
+// One rank's part in one communicator.
+struct Seat : format::Communicator {
+  bool was_made() const { return ready != 0 || !channels.empty(); }
+  // The peer of the collectives is 0.
+  uint64_t count(Way way, int32_t peer) const;
+  // The latest of that channel, by position. Earlier ones were overwritten.
+  std::span<const Exchange> kept(Way way, int32_t peer) const;
+  const Exchange* exchange_at(Way way, int32_t peer, uint64_t position) const;
+
+  int job_rank = -1;                      // This is the number by which the user knows the rank.
+  std::vector<format::Channel> channels;  // by way and peer
+  std::vector<Exchange> exchanges;        // by way, peer and position
+};
+
+struct ExchangeFunction {
+  std::string name;  // Functions that pair off with each other, such as ncclBcast and ncclBroadcast, share one.
+  bool reduces = false;
+  bool has_root = false;
+};
+
+// It holds no view into the trace. A job has thousands of these, so it names its stacks only when asked.
+class RankHistory {
+ public:
+  // Nothing for a process that neither has a rank nor used NCCL.
+  static std::optional<RankHistory> of(const Process& process);
+
+  const Peer& peer() const { return *peer_; }
+  // It gave up, or was long inside one call.
+  bool is_stuck() const { return gave_up != 0 || (open_since != 0 && seen_until >= open_since + kLongWaitForRank); }
+  const ExchangeFunction& function(const Exchange& exchange) const;
+  // The seat that this failed call was to make, itself or as the end of a group. Null for any other call.
+  const Seat* seat_refused_by(const Call& call) const;
+  // "1024 x ncclFloat32, ncclSum, root 0"
+  std::string arguments(const Exchange& exchange) const;
+  // Stacks at the same place have the same number in every process.
+  uint64_t place(Id stack) const;
+  // As a finding shows it. This reads the trace again.
+  Stack stack(Id stack) const;
+
+  // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
+  std::vector<Seat> seats;  // The oldest comes first.
+  bool has_every_seat = false;
+  bool may_lack_last_calls = false;  // Its trace was buffered, and it did not exit.
+
+  Ending ending;
+  const Raised* own_error = nullptr;  // An exception, assertion or abort that does not speak of NCCL.
+  Time finished_until = 0;            // The GPU is known to have finished what was issued up to then.
+  Time seen_until = 0;                // It was at work, or waiting, at least until then.
+  Time gave_up = 0;                   // It aborted a communicator then, or NCCL failed it; 0 for never.
+
+  std::string open_call;  // It is empty unless the process was last seen inside a call.
+  Time open_since = 0;
+  Id last_stack = 0;
+  // NOLINTEND(misc-non-private-member-variables-in-classes)
+
+ private:
+  void read_seats(const Process& process);
+  void read_last_moments(const Process& process);
+  void learn_names(const Process& process, const Exchange& exchange);
+
+  const Peer* peer_ = nullptr;
+  Symbolizer* symbolizer_ = nullptr;
+  std::map<Id, ExchangeFunction> functions_;
+  std::map<Id, uint64_t> places_;
+  std::map<uint8_t, std::string> data_types_;
+  std::map<uint8_t, std::string> reductions_;
+};
+
+// Whether two ranks' exchanges at one position fit together.
+bool pair_off(const RankHistory& one, const Exchange& its, const RankHistory& other, const Exchange& others);
+
+// The making of a communicator, in the form of an exchange.
+Exchange exchange_that_made(const Seat& seat);
+
+}  // namespace cudatrace

@@ -1,0 +1,25 @@
+// The kernels and copies that a CUDA graph holds.
+#pragma once
+
+#include <vector>
+
+#include "analyzer/model/process/process.h"
+
+namespace cudatrace {
+
+// What a captured allocation returns is an address that the graph fills at each launch.
+bool belongs_to_graph(const Process& process, const Object& memory);
+
+// The driver calls that put nodes into a graph, as far as they are recorded.
+struct GraphNodes {
+  std::vector<const Call*> kernels;
+  std::vector<const Call*> others;  // among which are its copies and memsets
+};
+
+// Of the executable graph that a cuGraphLaunch ran.
+GraphNodes nodes_of_graph(const Process& process, const Call& graph_launch);
+
+// The process has changed the nodes of some graph, so their recorded arguments may be old ones.
+bool updates_graphs(const Process& process);
+
+}  // namespace cudatrace

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "analyzer/trace/call.h"
