@@ -1,6 +1,6 @@
 #include "analyzer/bundle/arguments.h"
 
-#include <vector>
+#include <algorithm>
 
 #include "analyzer/bundle/characters.h"
 #include "analyzer/bundle/secrets.h"
@@ -9,13 +9,48 @@
 namespace cudatrace {
 namespace {
 
-constexpr size_t kLongestPlainValue = 32;
+constexpr size_t kLongestKnownValue = 24;
 constexpr size_t kLongestOptionName = 64;
-constexpr size_t kMostLetters = 16;
-constexpr size_t kMostDigits = 12;
-// "fp16" and "100a" are plain, while "hunter2" is not.
-constexpr size_t kLongestMixture = 5;
 constexpr size_t kShortestRandomRun = 16;
+
+// What launchers and training scripts call their sizes and modes, with hyphens for underscores.
+constexpr std::string_view kKnownOptions[] = {"nproc-per-node",
+                                              "nnodes",
+                                              "node-rank",
+                                              "local-rank",
+                                              "rank",
+                                              "world-size",
+                                              "ntasks",
+                                              "ntasks-per-node",
+                                              "nodes",
+                                              "num-processes",
+                                              "gpu",
+                                              "gpus",
+                                              "num-gpus",
+                                              "device",
+                                              "devices",
+                                              "backend",
+                                              "dtype",
+                                              "precision",
+                                              "batch",
+                                              "batch-size",
+                                              "epochs",
+                                              "steps",
+                                              "max-steps",
+                                              "iterations",
+                                              "lr",
+                                              "learning-rate",
+                                              "workers",
+                                              "num-workers",
+                                              "threads",
+                                              "seq-len",
+                                              "max-tokens",
+                                              "max-model-len",
+                                              "tensor-parallel-size",
+                                              "gpu-memory-utilization"};
+// Each program gives such an option a meaning of its own, so only a small count stays after it.
+constexpr std::string_view kCountOptions[] = {"-n", "-np", "-N"};
+constexpr size_t kLongestCount = 3;
 
 constexpr std::string_view kFileEndings[] = {
     "a",    "bin", "c",   "cc", "cfg", "ckpt", "cpp",  "csv",  "cu",  "cubin", "cuh",         "cxx",  "fatbin",
@@ -33,98 +68,121 @@ std::vector<std::string_view> runs_of(std::string_view text, Predicate belongs) 
   return runs;
 }
 
-bool is_plain_run(std::string_view run) {
-  if (std::ranges::all_of(run, is_digit)) return run.size() <= kMostDigits;
-  return run.size() <= (std::ranges::all_of(run, is_letter) ? kMostLetters : kLongestMixture);
+// Base64 may hold slashes, and even start with one.
+bool looks_random(std::string_view run) {
+  return run.size() >= kShortestRandomRun &&
+         std::ranges::count_if(run, [](char c) { return is_capital(c) || is_digit(c); }) > 3;
 }
 
-// A version counts too, but four parts may be a machine's address.
-bool is_number(std::string_view text) {
-  const auto digits = static_cast<size_t>(std::ranges::count_if(text, is_digit));
-  return digits != 0 && digits <= kMostDigits && std::ranges::count(text, '.') < 3 &&
-         text.find_first_not_of("0123456789.+-e") == std::string_view::npos;
+bool is_name(std::string_view text) {
+  const auto belongs = [](char c) { return is_word_character(c) || c == '-' || c == '.' || c == '+'; };
+  return !text.empty() && text.size() <= kLongestOptionName && std::ranges::all_of(text, belongs) &&
+         std::ranges::none_of(runs_of(text, is_alphanumeric), looks_random);
 }
 
-// Generated secrets mix small letters with capitals, and people seldom do past the first letter.
-bool is_plain_word(std::string_view text) {
-  if (text.empty()) return true;
-  const bool mixes_cases =
-      std::ranges::any_of(text.substr(1), is_capital) && std::ranges::any_of(text, is_small_letter);
-  return text.size() <= kLongestPlainValue && !mixes_cases &&
-         std::ranges::all_of(text, [](char c) { return is_word_character(c) || c == '-' || c == '+'; }) &&
-         std::ranges::all_of(runs_of(text, is_alphanumeric), is_plain_run);
+bool is_path_character(char c) { return is_file_name_character(c) || c == '/' || c == '~'; }
+
+bool is_harmless_path(std::string_view text) {
+  if (!std::ranges::all_of(text, is_path_character) || contains(text, "//")) return false;
+  const bool is_anchored = (text.starts_with('/') || text.starts_with('.') || text.starts_with('~')) &&
+                           text.find('/', 1) != std::string_view::npos;
+  const bool names_file = contains(text, ".") && is_one_of(kFileEndings, text.substr(text.rfind('.') + 1));
+  return (is_anchored || names_file) && std::ranges::none_of(runs_of(text, is_alphanumeric), looks_random);
 }
 
-// "CMAKE_CUDA_ARCHITECTURES", "Xptxas" and "trainer.maxSteps" are names, though no plain words.
-bool is_option_name(std::string_view text) {
-  return text.size() <= kLongestOptionName &&
-         std::ranges::all_of(text,
-                             [](char c) {
-                               return is_word_character(c) || contains("-.+", {&c, 1});
-                             }) &&
-         std::ranges::all_of(runs_of(text, is_alphanumeric), [](std::string_view run) {
-           const bool is_words = std::ranges::all_of(run, is_letter) && std::ranges::count_if(run, is_capital) <= 3;
-           return is_words || is_plain_run(run);
+bool is_python(std::string_view word) {
+  const std::string_view name = base_name(word);
+  return name.starts_with("python") && name.find_first_not_of("0123456789.t", 6) == std::string_view::npos;
+}
+
+bool is_harmless_value(std::string_view option, std::string_view value) {
+  if (names_secret(option)) return false;
+  if (is_harmless_path(value)) return true;
+  if (is_one_of(kCountOptions, option)) return value.size() <= kLongestCount && std::ranges::all_of(value, is_digit);
+  // "--batch_size" and "trainer.batch_size" are both "batch-size".
+  std::string name = lower_case(option.substr(option.starts_with("--") ? 2 : 0));
+  name.erase(0, name.rfind('.') + 1);
+  std::ranges::replace(name, '_', '-');
+  return is_one_of(kKnownOptions, name) && value.size() <= kLongestKnownValue && std::ranges::all_of(value, [](char c) {
+           return is_word_character(c) || contains(".,:-", {&c, 1});
          });
 }
 
-// Base64 may hold slashes, and even start with one.
-bool looks_random(std::string_view run) {
-  return run.size() >= kShortestRandomRun && std::ranges::any_of(run, is_small_letter) &&
-         std::ranges::count_if(run, is_capital) > 3;
+// `option` is the word before, where that may be an option that takes this one as its value.
+size_t harmless_length(std::string_view option, std::string_view word) {
+  if (word == "-" || word == "--" || (is_python(word) && is_name(word))) return word.size();
+  const bool is_long_option = word.starts_with("--");
+  if (!is_long_option && is_harmless_value(option, word)) return word.size();
+  if (!is_long_option && names_secret(option)) return 0;
+  if (word.starts_with('-') && !is_long_option) {
+    if (is_one_of(kCountOptions, word) || (word.size() == 2 && is_letter(word[1]))) return word.size();
+    // A value may be joined to the letter, as in -I/opt/include and -pletmein.
+    if (!is_letter(word[1])) return 0;
+    return is_harmless_path(word.substr(2)) ? word.size() : option.empty() ? 2 : 0;
+  }
+  const std::string_view name = word.substr(0, word.find('='));
+  if (!is_name(name)) return 0;
+  if (name == word) return is_long_option ? word.size() : 0;
+  const std::string_view value = word.substr(name.size() + 1);
+  if (is_harmless_value(name, value)) return word.size();
+  // A password may hold a sign of equality, and base64 ends in some.
+  const bool is_setting = is_long_option || (option.empty() && value.find_first_not_of('=') != std::string_view::npos);
+  return is_setting ? name.size() + 1 : 0;
 }
 
-bool is_harmless_path(std::string_view text) {
-  const auto belongs = [](char c) { return is_file_name_character(c) || c == '/' || c == '~'; };
-  if (!std::ranges::all_of(text, belongs) || contains(text, "//")) return false;
-  const std::vector<std::string_view> runs = runs_of(text, is_alphanumeric);
-  const bool is_anchored = text.starts_with('/') || text.starts_with('.') || text.starts_with("~/");
-  const bool names_file = contains(text, ".") && is_one_of(kFileEndings, text.substr(text.rfind('.') + 1));
-  if (is_anchored || names_file) return std::ranges::none_of(runs, looks_random);
-  return contains(text, "/") && std::ranges::all_of(split(text, '/'), is_plain_word);
+// A program that sets its title puts any text in place of its name.
+size_t length_of_program(std::string_view word) {
+  const size_t size = leading(word, is_path_character).size();
+  return size + (word.substr(size).starts_with(' ') ? 1 : 0);
 }
 
-// A list such as "arch=compute_90,code=[sm_90,compute_90]" is harmless when each member is.
-bool is_harmless_value(std::string_view value) {
-  if (!secrets_by_name("", value).empty()) return false;
-  return std::ranges::all_of(runs_of(value,
-                                     [](char c) {
-                                       return !contains(",=:[]\"", {&c, 1});
-                                     }),
-                             [&](std::string_view member) {
-                               // A word after a colon may be a user's password.
-                               const bool follows_colon = member.data() != value.data() && *(member.data() - 1) == ':';
-                               const bool is_option = member.starts_with('-') && is_option_name(member);
-                               return is_number(member) || is_harmless_path(member) ||
-                                      (!follows_colon && (is_plain_word(member) || is_option));
-                             });
-}
-
-std::string_view doubtful_value(std::string_view name, std::string_view value) {
-  const bool is_marked = names_secret(name) || (mentions_secret(name) && !is_number(value));
-  return is_marked || !is_harmless_value(value) ? value : std::string_view();
+// Up to the value of the first macro, also in a list such as -Xcompiler=-Wall,-DA=1. nvcc defines some by itself.
+size_t harmless_length_for_compiler(std::string_view previous, std::string_view word) {
+  constexpr std::string_view kLongForm = "-define-macro";
+  size_t macro = previous == "-D" || previous.ends_with(kLongForm) ? 0 : std::string_view::npos;
+  for (size_t at = 0; at < word.size() && macro == std::string_view::npos; ++at) {
+    const std::string_view rest = word.substr(at);
+    const bool is_nvccs = rest.starts_with("-D__CUDA") || rest.starts_with("-D__NV");
+    if (rest.starts_with("-D") && !is_nvccs && (at == 0 || !is_word_character(word[at - 1]))) macro = at;
+    if (rest.starts_with(kLongForm)) macro = at + kLongForm.size() + 1;
+  }
+  const size_t sign = word.find('=', macro);
+  return sign == std::string_view::npos ? word.size() : sign + 1;
 }
 
 }  // namespace
 
-std::string_view doubtful_part(std::string_view previous_word, std::string_view word) {
-  const bool follows_option = previous_word.starts_with('-') && !contains(previous_word, "=");
-  if (follows_option && names_secret(previous_word) && !word.starts_with("--")) return word;
-  if (previous_word == "-m" && std::ranges::all_of(split(word, '.'), is_plain_word)) return {};  // a Python module
-
-  const std::string_view name = word.substr(0, word.find_first_of(word.starts_with('-') ? "= " : "="));
-  if (name != word && is_option_name(name) &&
-      !mentions_secret(follows_option && !word.starts_with('-') ? previous_word : "")) {
-    const std::string_view value = word.substr(name.size() + 1);
-    // Base64 ends in signs of equality, so what comes before those is no name.
-    if (name.starts_with('-') || value.find_first_not_of('=') != std::string_view::npos) {
-      return doubtful_value(name, value);
+std::vector<std::string_view> doubtful_parts(const std::vector<std::string>& words, ArgumentsOf kind) {
+  std::vector<std::string_view> parts;
+  parts.reserve(words.size());
+  std::string_view previous;
+  bool in_pythons_options = false;  // only there does -m name a module
+  for (const std::string_view word : words) {
+    const bool may_be_value = previous.starts_with('-') && previous != "--" && !contains(previous, "=");
+    size_t kept = 0;
+    if (kind == ArgumentsOf::compiler) {
+      kept = harmless_length_for_compiler(previous, word);
+    } else if (kind == ArgumentsOf::command && parts.empty()) {
+      kept = length_of_program(word);
+    } else if (in_pythons_options && previous == "-m" && is_name(word)) {
+      kept = word.size();
+    } else {
+      kept = harmless_length(may_be_value ? previous : "", word);
     }
+    parts.push_back(word.substr(kept));
+    in_pythons_options = is_python(word) || (in_pythons_options && word.starts_with('-'));
+    previous = word;
   }
-  if (!word.starts_with('-')) return doubtful_value(follows_option ? previous_word : "", word);
-  if (is_option_name(word)) return {};
-  // A short option's value may be joined to it, as in -I/opt/include.
-  return doubtful_value("", word.substr(std::min<size_t>(word.size(), 2)));
+  return parts;
+}
+
+std::vector<std::string> harmless_arguments(const std::vector<std::string>& words, ArgumentsOf kind) {
+  std::vector<std::string> kept = words;
+  for (auto word = kept.begin(); const std::string_view part : doubtful_parts(words, kind)) {
+    if (!part.empty()) word->replace(word->size() - part.size(), part.size(), kRedactedSecret);
+    ++word;
+  }
+  return kept;
 }
 
 }  // namespace cudatrace

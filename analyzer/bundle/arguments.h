@@ -1,13 +1,26 @@
-// What a bundle may say of a command line. No list of the shapes of secrets can be complete, so this is a list of what
-// is plainly harmless: the names of options, numbers, short plain words and paths.
+// What may be passed on of a command line. Any word or number may be a password, so only what is plainly something else
+// stays: the program, the names of options, paths, and the values of a few well-known options.
 #pragma once
 
+#include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace cudatrace {
 
-// The part of one word that is not plainly harmless, as a view into it. It is empty when the whole word may stay, and
-// it leaves out the name of an option or a variable.
-std::string_view doubtful_part(std::string_view previous_word, std::string_view word);
+inline constexpr std::string_view kRedactedSecret = "REDACTED";
+
+enum class ArgumentsOf : uint8_t {
+  command,   // the program comes first
+  compiler,  // it takes only options of its own, so all stays but the values of macros
+  unknown,
+};
+
+// For each word, its end from where it is no longer plainly harmless. That is empty for a word that may stay whole.
+std::vector<std::string_view> doubtful_parts(const std::vector<std::string>& words, ArgumentsOf kind);
+
+// With kRedactedSecret in place of those.
+std::vector<std::string> harmless_arguments(const std::vector<std::string>& words, ArgumentsOf kind);
 
 }  // namespace cudatrace

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/bundle/messages.h"
 #include "analyzer/inputs/inputs.h"
 #include "analyzer/report/report.h"
 
@@ -15,7 +16,7 @@ inline constexpr uint64_t kMaxBundleSize = 25'000'000;
 struct BundleOptions {
   bool images = false;
   bool redact = true;
-  bool messages = true;  // the program's own words, as far as the report quotes them
+  Messages messages = Messages::known;
   uint64_t size_limit = kMaxBundleSize;
   std::string written_by;
 };

@@ -95,8 +95,10 @@ class JobPacker {
           "the evidence in {} alone is too large for a bundle; record it again under the default size limit",
           (*sources_)[priorities_.order.front()].name);
     }
-    PackedJob job{
-        .notes = notes_on(attempt), .has_images = options.images, .message_lines = attempt.message_lines.size()};
+    PackedJob job{.notes = notes_on(attempt),
+                  .has_images = options.images,
+                  .lacks_scalars = attempt.lacks_scalars,
+                  .message_lines = attempt.message_lines.size()};
     if (wanted.images && !options.images) job.notes.emplace_back("The bundle had no room for device code and sources.");
     note_omitted(attempt.traces.size(), job);
     job.traces = std::move(attempt.traces);
@@ -114,12 +116,13 @@ class JobPacker {
       const Trace trace(name_in_bundle(index, options.redactor), source.read());
       TraceCopy copy = copy_trace(trace, options);
       // The manifest names it too.
-      zipped += zipped_size(trace.name, copy.bytes) + 2 * trace.name.size();
+      if (room_ != kUnlimitedRoom) zipped += zipped_size(trace.name, copy.bytes) + 2 * trace.name.size();
       if (zipped > room_) break;
       attempt.traces.push_back(held_trace(trace.name, copy.bytes, held));
       attempt.dropped_calls += copy.dropped_calls;
       attempt.withheld_images += copy.withheld_images;
       attempt.unknown_items += copy.unknown_items;
+      attempt.lacks_scalars = attempt.lacks_scalars || copy.lacks_scalars;
       attempt.message_lines.merge(copy.message_lines);
       if (!seen_running(trace) && attempt.damage.size() < kDamagedTracesNamed) {
         std::ranges::move(trace.describe_damage(), std::back_inserter(attempt.damage));
@@ -182,7 +185,9 @@ PackedJob pack_job(const std::vector<TraceInput>& sources, const Report& report,
 }
 
 std::string program_label(std::string_view executable, const Redactor* redactor) {
-  const std::string path = redactor != nullptr ? redactor->value(executable) : std::string(executable);
+  const std::string path = redactor != nullptr
+                               ? redactor->arguments({std::string(executable)}, ArgumentsOf::command).front()
+                               : std::string(executable);
   return base_name(path).empty() ? "program" : as_file_name(base_name(path));
 }
 

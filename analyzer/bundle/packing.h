@@ -1,6 +1,7 @@
 // Fits a job's traces into so many bytes of a zip, giving up the least that it can.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,11 @@ struct PackedJob {
   std::vector<int> omitted_ranks;
   std::vector<std::string> notes;  // what is left out
   bool has_images = false;
+  bool lacks_scalars = false;
   size_t message_lines = 0;  // how many distinct lines of the program's own words it holds
 };
+
+inline constexpr uint64_t kUnlimitedRoom = UINT64_MAX;
 
 // `sources` are the traces of report.processes, in that order. Throws InputError when not even one fits.
 PackedJob pack_job(const std::vector<TraceInput>& sources, const Report& report, const CopyOptions& options,

@@ -6,8 +6,8 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <random>
 
-#include "analyzer/bundle/arguments.h"
 #include "analyzer/bundle/byte_lists.h"
 #include "analyzer/bundle/characters.h"
 #include "analyzer/bundle/home_folders.h"
@@ -18,7 +18,6 @@ namespace cudatrace {
 namespace {
 
 constexpr std::string_view kRedactedHome = "/home/user";
-constexpr std::string_view kRedactedSecret = "REDACTED";
 constexpr std::string_view kHostPrefix = "host-";
 constexpr size_t kHostDigits = 8;
 // A shorter one would match by chance, so it is removed only where its option marks it.
@@ -49,11 +48,19 @@ std::string folded(std::string_view text) {
   return spelling;
 }
 
-// A host's name can be guessed, so its hash needs something that the reader of a bundle lacks.
+// A host's name can be guessed, so its hash needs something that the reader of a bundle lacks. A container often has no
+// machine ID.
 uint64_t salt_of_machine() {
-  std::string id;
-  std::getline(std::ifstream("/etc/machine-id"), id);
-  return XXH3_64bits(id.data(), id.size());
+  static const uint64_t salt = [] {
+    for (const char* path : {"/etc/machine-id", "/proc/sys/kernel/random/boot_id"}) {
+      std::string id;
+      std::getline(std::ifstream(path), id);
+      if (!id.empty() && id != "uninitialized") return uint64_t{XXH3_64bits(id.data(), id.size())};
+    }
+    std::random_device random;
+    return uint64_t{random()} << 32 | random();
+  }();
+  return salt;
 }
 
 std::string digest_of(std::string_view text, uint64_t salt = 0) {
@@ -189,8 +196,8 @@ void Redactor::learn_secrets(const std::vector<std::string_view>& words) {
 
 void Redactor::learn_arguments(const std::vector<std::string_view>& words) {
   learn_secrets(words);
-  for (size_t i = 1; i < words.size(); ++i) {
-    const std::string_view doubtful = doubtful_part(words[i - 1], words[i]);
+  const std::vector<std::string> command(words.begin(), words.end());
+  for (const std::string_view doubtful : doubtful_parts(command, ArgumentsOf::command)) {
     if (doubtful.size() >= kShortestSecretSought && !doubtful.starts_with('/')) {
       add(doubtful, Reach::argument, std::string(kRedactedSecret));
     }
@@ -322,10 +329,9 @@ std::string Redactor::text(std::string_view original, TextKind kind) const { ret
 std::string Redactor::same_length(Bytes original, TextKind kind) const { return rewrite(original, kind, true); }
 
 // Names go first, since a path is harmless only once it has lost a name with a space in it.
-std::string Redactor::argument(std::string_view previous, std::string_view word) const {
-  const std::string nameless = text(word, TextKind::path);
-  const std::string_view doubtful = doubtful_part(previous, nameless);
-  return doubtful.empty() ? nameless : without_secrets(nameless, {doubtful}, false);
+std::vector<std::string> Redactor::arguments(std::vector<std::string> words, ArgumentsOf kind) const {
+  for (std::string& word : words) word = text(word, TextKind::path);
+  return harmless_arguments(words, kind);
 }
 
 std::string Redactor::value(std::string_view original) const {

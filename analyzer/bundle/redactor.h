@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/bundle/arguments.h"
 #include "analyzer/trace/trace.h"
 
 namespace cudatrace {
@@ -38,8 +39,8 @@ class Redactor {
   std::string text(std::string_view original, TextKind kind) const;
   // For bytes in which offsets matter: what is removed becomes as many x's.
   std::string same_length(Bytes original, TextKind kind) const;
-  // One word of a command line, of which only what is plainly harmless stays.
-  std::string argument(std::string_view previous, std::string_view word) const;
+  // Of which only what is plainly harmless stays.
+  std::vector<std::string> arguments(std::vector<std::string> words, ArgumentsOf kind) const;
   // The value of a variable that the shim chose to record.
   std::string value(std::string_view original) const;
   std::string host(std::string_view name) const;

@@ -49,13 +49,22 @@ std::string_view credentials_at_start(std::string_view text) {
   return at == std::string_view::npos ? std::string_view() : authority.substr(0, at);
 }
 
-// Only its port tells an address from a version. NCCL writes the two as 10.1.2.3<29500>.
+// Only its port tells an address from a version. NCCL writes a peer, by address or by name, as 10.1.2.3<29500>.
 std::string_view address_at_start(std::string_view text) {
+  constexpr size_t kLongestHost = 255;
+  const std::string_view peer =
+      leading(text.substr(0, kLongestHost), [](char c) { return is_token_character(c) || c == ':' || c == '%'; });
+  const std::string_view number =
+      text.substr(peer.size()).starts_with('<') ? leading(text.substr(peer.size() + 1), is_digit) : "";
+  // A template's argument follows a name that has no dot or hyphen.
+  const bool is_nccls = number.size() >= 4 && text.substr(peer.size() + 1 + number.size()).starts_with('>') &&
+                        peer.find_first_of(".-%") != std::string_view::npos;
   const std::string_view address = leading(text, [](char c) { return is_digit(c) || c == '.'; });
   const std::string_view port = text.substr(address.size(), 2);
   const bool has_port = port.size() == 2 && (port[0] == ':' || port[0] == '<') && is_digit(port[1]);
-  const bool is_local = address.starts_with("127.") || address == "0.0.0.0";
-  return has_port && !is_local && std::ranges::count(address, '.') == 3 ? address : std::string_view();
+  if (address.starts_with("127.") || address == "0.0.0.0") return {};
+  if (has_port && std::ranges::count(address, '.') == 3) return address;
+  return is_nccls ? peer : std::string_view();
 }
 
 // In lower case, with an underscore between its words.
@@ -102,11 +111,6 @@ bool names_secret(std::string_view name) {
          std::ranges::any_of(kSecretParts, [&](std::string_view part) { return contains(words, part); });
 }
 
-bool mentions_secret(std::string_view name) {
-  const std::string words = spelled_out(name);
-  return std::ranges::any_of(split(words, '_'), is_secret_word);
-}
-
 Secrets secrets_by_shape(std::string_view text) {
   Secrets found;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -115,7 +119,8 @@ Secrets secrets_by_shape(std::string_view text) {
       secret = credentials_at_start(text.substr(at));
     }
     if (secret.empty() && is_alphanumeric(text[at]) && (at == 0 || !is_token_character(text[at - 1]))) {
-      secret = is_digit(text[at]) ? address_at_start(text.substr(at)) : token_at_start(text.substr(at));
+      secret = token_at_start(text.substr(at));
+      if (secret.empty()) secret = address_at_start(text.substr(at));
     }
     if (secret.empty()) continue;
     found.push_back(secret);

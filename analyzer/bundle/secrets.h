@@ -11,10 +11,8 @@ using Secrets = std::vector<std::string_view>;
 
 // Whether the value of an option or a variable of this name is a secret, as that of --hf-token is.
 bool names_secret(std::string_view name);
-// Whether any word of the name is such a word, as in --key-size and --token-for-upload.
-bool mentions_secret(std::string_view name);
 
-// What is a secret wherever it stands: the credentials in a URL, tokens of a well-known shape, and a host's address.
+// What is a secret wherever it stands: the credentials in a URL, tokens of a well-known shape, and a peer's address.
 Secrets secrets_by_shape(std::string_view text);
 
 // What an option's or a variable's name marks as one. `word` may itself be a command line, a URL or JSON.

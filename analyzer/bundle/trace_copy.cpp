@@ -14,10 +14,26 @@ namespace {
 
 using format::RecordType;
 
+// The kernel's log names the process of each fault on the machine, whoever ran it.
+std::string without_process_name(std::string line) {
+  constexpr std::string_view kField = ", name=";
+  const size_t field = line.find(kField);
+  if (field == std::string::npos) return line;
+  const size_t name = field + kField.size();
+  return line.replace(name, line.find(',', name) - name, kRedactedSecret);
+}
+
+ArgumentsOf whose_arguments(const Record& record) {
+  if (record.type == RecordType::compilation) return ArgumentsOf::compiler;
+  if (record.type == format::Launcher::kType) return ArgumentsOf::command;
+  if (record.type != RecordType::process) return ArgumentsOf::unknown;
+  const bool is_compiler = (record.as<format::Process>().flags & format::Process::kCompiler) != 0;
+  return is_compiler ? ArgumentsOf::compiler : ArgumentsOf::command;
+}
+
 // An item is cleaned by its type, in whichever record it lies, so a new record needs nothing here. Nothing comes of a
 // type that this build does not know, since it cannot tell what that reveals.
-std::optional<std::string> redacted_item(const Redactor& redactor, RecordType record, const Item& item,
-                                         std::optional<Bytes> previous_argument) {
+std::optional<std::string> redacted_item(const Redactor& redactor, RecordType record, const Item& item) {
   if (record == RecordType::function || record == RecordType::enumeration) return std::string(item.bytes);
   switch (item.type) {
     case ItemType::name:
@@ -25,6 +41,7 @@ std::optional<std::string> redacted_item(const Redactor& redactor, RecordType re
       return redactor.text(item.bytes, TextKind::identifier);
     case ItemType::text:
       if (record == RecordType::module_ids) return redactor.same_length(item.bytes, TextKind::path);
+      if (record == RecordType::host_fact) return without_process_name(redactor.text(item.bytes, TextKind::prose));
       return redactor.text(item.bytes, record == RecordType::call ? TextKind::identifier : TextKind::prose);
     case ItemType::path:
       return redactor.text(item.bytes, TextKind::path);
@@ -34,12 +51,11 @@ std::optional<std::string> redacted_item(const Redactor& redactor, RecordType re
       return "user";
     case ItemType::identity:
       return record == RecordType::process ? Redactor::identity(item.bytes) : redactor.text(item.bytes, TextKind::path);
-    case ItemType::argument:
-      if (!previous_argument && record == RecordType::process) return redactor.value(item.bytes);  // the program
-      return redactor.argument(previous_argument.value_or(""), item.bytes);
     case ItemType::variable: {
       const size_t value = item.bytes.find('=') + 1;
-      return std::string(item.bytes.substr(0, value)) + redactor.value(item.bytes.substr(value));
+      const std::string name(item.bytes.substr(0, value));
+      const std::string kept = redactor.value(item.bytes.substr(value));
+      return name + (name.starts_with("NVCC_") ? harmless_arguments({kept}, ArgumentsOf::compiler).front() : kept);
     }
     case ItemType::source:
       return redacted_source(item.bytes, redactor);
@@ -49,6 +65,7 @@ std::optional<std::string> redacted_item(const Redactor& redactor, RecordType re
     case ItemType::entry_headers:
     case ItemType::device_code:
       return redactor.same_length(item.bytes, TextKind::prose);
+    case ItemType::argument:  // cleaned together with the record's others
     case ItemType::build_id:
     case ItemType::words:
     case ItemType::column:
@@ -91,6 +108,7 @@ class TraceCopier {
     if (const auto time = seen_running(*trace_)) {
       writer_.record(format::HostFact{*time}).item(ItemType::name, kStillRunningFact);
     }
+    result_.lacks_scalars = withheld_ && withheld_->withholds_any();
     result_.bytes = writer_.bytes();
     return std::move(result_);
   }
@@ -131,8 +149,8 @@ class TraceCopier {
   }
 
   bool keeps(const Record& record) {
-    if (record.type == format::Launcher::kType && options_.quotations != nullptr) {
-      return options_.messages && options_.quotations->has_command(record.items.texts(ItemType::argument));
+    if (record.type == format::Launcher::kType && options_.messages != nullptr) {
+      return options_.messages->keeps_launcher(record.items.texts(ItemType::argument));
     }
     switch (record.type) {
       case RecordType::status:
@@ -162,26 +180,49 @@ class TraceCopier {
 
   void add_record(const Record& record) {
     writer_.record(record.type, record.fixed);
-    std::optional<Bytes> previous_argument;
+    bool has_arguments = false;
     for (const Item& item : record.items.all()) {
       if (item.type == ItemType::device_code) continue;
-      if (item.type == ItemType::kernel_arguments && withheld_) {
+      if (item.type == ItemType::argument) {
+        if (!std::exchange(has_arguments, true)) add_arguments(record);
+      } else if (item.type == ItemType::kernel_arguments && withheld_) {
         writer_.item(item.type, withheld_->arguments(record.as<format::Call>().kernel, item.bytes));
       } else if (item.type == format::kProgramText) {
-        writer_.item(item.type, quoted_lines(item.bytes));
+        writer_.item(item.type, kept_lines(item.bytes));
       } else if (item.type == ItemType::source && !options_.images) {
-        add_item(record.type, {ItemType::excerpt, excerpt_of_source(item.bytes, record.items.text(ItemType::log))}, {});
+        add_item(record.type, {ItemType::excerpt, excerpt_of_source(item.bytes, record.items.text(ItemType::log))});
+      } else if (item.type == ItemType::excerpt && record.type == RecordType::image_contents &&
+                 withholds_text_of(record.as<format::ImageContents>().image)) {
+        writer_.item(item.type, kWithheldText);
       } else {
-        add_item(record.type, item, previous_argument);
+        add_item(record.type, item);
       }
-      if (item.type == ItemType::argument) previous_argument = item.bytes;
     }
   }
 
-  void add_item(RecordType record, const Item& item, std::optional<Bytes> previous_argument) {
+  void add_arguments(const Record& record) {
+    const std::vector<std::string_view> original = record.items.texts(ItemType::argument);
+    std::vector<std::string> words(original.begin(), original.end());
+    if (options_.redactor != nullptr) {
+      words = options_.redactor->arguments(std::move(words), whose_arguments(record));
+    } else if (!options_.whole_commands) {
+      words = harmless_arguments(words, whose_arguments(record));
+    }
+    for (const std::string& word : words) writer_.item(ItemType::argument, word);
+  }
+
+  // What a program passed in place of device code may be any of its files, and so counts among its own words.
+  bool withholds_text_of(Id image_id) const {
+    const Messages level = options_.messages != nullptr ? options_.messages->level() : Messages::quoted;
+    if (level == Messages::quoted || (options_.images && level != Messages::printed)) return false;
+    const ImageRecord* image = find_id(trace_->images, image_id);
+    return image == nullptr || !read_recorded_image(*image).is_device_code();
+  }
+
+  void add_item(RecordType record, const Item& item) {
     if (options_.redactor == nullptr) {
       writer_.item(item.type, item.bytes);
-    } else if (const auto bytes = redacted_item(*options_.redactor, record, item, previous_argument)) {
+    } else if (const auto bytes = redacted_item(*options_.redactor, record, item)) {
       writer_.item(item.type, *bytes);
     } else {
       ++(item.type == ItemType::source ? result_.withheld_images : result_.unknown_items);
@@ -189,25 +230,24 @@ class TraceCopier {
   }
 
   // Every line keeps its place, since the judge heeds only the last few.
-  std::string quoted_lines(Bytes text) {
+  std::string kept_lines(Bytes text) {
     std::string kept;
     for (const std::string_view line : lines_of_text(text)) kept += line_as_kept(line) + '\n';
     return kept;
   }
 
   std::string line_as_kept(std::string_view line) {
-    const Quotations* quotations = options_.quotations;
-    if (quotations != nullptr && !(options_.messages && quotations->has_line(line)))
-      return quotations->stand_in_for(line);
-    std::string kept =
-        options_.redactor != nullptr ? options_.redactor->text(line, TextKind::message) : std::string(line);
-    if (!Quotations::is_stand_in(line)) result_.message_lines.insert(kept);
-    return quotations != nullptr ? quotations->with_lost_topics(line, kept) : kept;
+    const bool is_whole = options_.messages == nullptr || options_.messages->keeps_whole(line);
+    std::string kept = is_whole ? std::string(line) : options_.messages->known_part(line);
+    if (options_.redactor != nullptr)
+      kept = options_.redactor->text(kept, is_whole ? TextKind::message : TextKind::prose);
+    if (is_whole && !is_only_a_mark(line)) result_.message_lines.insert(kept);
+    return with_lost_subjects(line, std::move(kept));
   }
 
   void add_device_code(const ImageRecord& image) {
     if (image.device_code.empty()) return;
-    if (options_.images) {
+    if (options_.images && !withholds_text_of(image.id)) {
       const auto code = options_.redactor != nullptr ? redacted_device_code(image, *options_.redactor)
                                                      : std::optional(std::string(image.device_code));
       if (code) {

@@ -6,18 +6,18 @@
 #include <set>
 #include <string>
 
-#include "analyzer/bundle/quotations.h"
+#include "analyzer/bundle/messages.h"
 #include "analyzer/bundle/redactor.h"
 
 namespace cudatrace {
 
 struct CopyOptions {
-  const Redactor* redactor = nullptr;      // null copies all text as it is
-  const Quotations* quotations = nullptr;  // null copies all of the program's own words
-  bool messages = true;                    // false leaves out the quoted ones too
-  bool images = false;                     // device code, sources and kernels' scalar arguments
-  std::optional<size_t> call_window;       // see calls_worth_keeping; nothing keeps every call
-  std::optional<size_t> object_count;      // see objects_worth_keeping
+  const Redactor* redactor = nullptr;       // null keeps names and paths
+  const MessageFilter* messages = nullptr;  // null copies all of the program's own words
+  bool whole_commands = false;
+  bool images = false;                 // device code, sources and kernels' scalar arguments
+  std::optional<size_t> call_window;   // see calls_worth_keeping; nothing keeps every call
+  std::optional<size_t> object_count;  // see objects_worth_keeping
 };
 
 // What a bundle has to say about its copies.
@@ -25,6 +25,7 @@ struct CopyTally {
   uint64_t dropped_calls = 0;
   uint64_t withheld_images = 0;  // asked for, but they could not be redacted
   uint64_t unknown_items = 0;
+  bool lacks_scalars = false;
   std::set<std::string> message_lines;  // those that are held
 };
 

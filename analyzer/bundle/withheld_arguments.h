@@ -16,6 +16,7 @@ class WithheldArguments {
  public:
   explicit WithheldArguments(const Trace& trace);
 
+  bool withholds_any() const { return !stand_ins_.empty(); }
   std::string arguments(Id kernel, Bytes original) const;
   // The shim asks the driver about every word that looks like an address, so this record may repeat a scalar.
   bool reveals_scalar(const format::Pointer& pointer) const;

@@ -14,7 +14,7 @@
 namespace cudatrace {
 namespace {
 
-std::string contents_of(const Bundle& bundle) {
+std::string contents_of(const Bundle& bundle, Messages messages) {
   constexpr size_t kMembersListed = 12;
   std::string text;
   for (const Bundle::Member& member :
@@ -32,12 +32,18 @@ std::string contents_of(const Bundle& bundle) {
           ? "It holds the recorded device code, sources and kernel arguments.\n"
           : "Of device code and sources it holds only headers, names and offending lines (--images adds the rest).\n";
   if (bundle.manifest.message_lines != 0) {
-    text += fmt::format(
-        "It holds the {} of the program's own messages that its report quotes (--no-messages leaves them out).\n",
-        counted(bundle.manifest.message_lines, "line"));
+    text += fmt::format("It holds the {} of the program's own messages that its report quotes.\n",
+                        counted(bundle.manifest.message_lines, "line"));
+  } else if (messages != Messages::quoted) {
+    text += "It holds none of the program's own messages (--messages adds the lines that the report quotes).\n";
   }
   for (const std::string& note : bundle.manifest.notes) text += printable(note) + "\n";
   return text;
+}
+
+Messages messages_wanted(const BundleArguments& arguments) {
+  if (arguments.no_messages) return Messages::none;
+  return arguments.messages || arguments.no_redact ? Messages::quoted : Messages::known;
 }
 
 }  // namespace
@@ -53,14 +59,14 @@ int run_bundle(const BundleArguments& arguments) {
   const Bundle bundle = make_bundle(inputs, report, symbolizer,
                                     {.images = arguments.images,
                                      .redact = !arguments.no_redact,
-                                     .messages = !arguments.no_messages,
+                                     .messages = messages_wanted(arguments),
                                      .written_by = "cudatrace " CUDATRACE_VERSION});
   const std::string path = arguments.output.empty() ? bundle.file_name : arguments.output;
   if (arguments.output.empty()) refuse_to_overwrite(inputs, path);
   const bool is_on_stdout = is_open_as(path, STDOUT_FILENO);
   write_file(path, bundle.zip, arguments.output.empty() ? NamedBy::cudatrace : NamedBy::user);
   fmt::print(is_on_stdout ? stderr : stdout, "{} ({}) holds:\n{}Nothing was uploaded.\n", printable(path),
-             readable_size(bundle.zip.size()), contents_of(bundle));
+             readable_size(bundle.zip.size()), contents_of(bundle, messages_wanted(arguments)));
   return kExitClean;
 }
 

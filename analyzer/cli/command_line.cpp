@@ -98,8 +98,11 @@ int bundle(CLI::App& verb, const Words& words) {
   verb.add_option("-o,--output", arguments.output, "The zip to write (default: cudatrace-PROGRAM-PID.zip)");
   verb.add_flag("--images", arguments.images, "Also pack device code, sources and the kernels' scalar arguments");
   add_symbols(verb, arguments.symbol_folders);
-  verb.add_flag("--no-redact", arguments.no_redact, "Keep names, paths, GPU UUIDs and secrets");
-  verb.add_flag("--no-messages", arguments.no_messages, "Leave out the program's exception messages and last words");
+  verb.add_flag("--no-redact", arguments.no_redact, "Keep names, paths, GPU UUIDs, whole commands and quoted messages");
+  CLI::Option* messages = verb.add_flag("--messages", arguments.messages,
+                                        "Also pack the program's own words that the report quotes; read them first");
+  verb.add_flag("--no-messages", arguments.no_messages, "Leave out even what a framework or the loader wrote in them")
+      ->excludes(messages);
   arguments.traces = parse_verb(
       verb, words, trace_operands(),
       {"cudatrace bundle cudatrace-out -o failure.zip", "cudatrace bundle cudatrace-out -o failure.zip --images"});
@@ -164,6 +167,7 @@ int report(CLI::App& verb, const Words& words) {
   ReportArguments arguments;
   add_format(verb, arguments.format, report_formats());
   verb.add_flag("--all", arguments.all, "Show whole stacks, and the failures that were handled");
+  verb.add_flag("--no-redact", arguments.no_redact, "Keep in Markdown and HTML what a bundle would leave out");
   add_symbols(verb, arguments.symbol_folders);
   verb.add_option("-o,--output", arguments.output, "Write the report to this file");
   Operands operands = trace_operands();

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "analyzer/attach/live_job.h"
+#include "analyzer/bundle/redacted_report.h"
 #include "analyzer/cli/verbs.h"
 #include "analyzer/judge/diagnose.h"
 #include "analyzer/render/render.h"
@@ -23,15 +24,22 @@ int run_report(const ReportArguments& arguments) {
     return diagnose(
         inputs, symbolizer, [&] { progress.advance(); }, live.now);
   }();
-  report.blind_spots.insert(report.blind_spots.begin(), live.blind_spots.begin(), live.blind_spots.end());
+  const int status = report.has_error() ? kExitErrorFound : kExitClean;
+  const Format format = parse_format(arguments.format);
+  // These two are made to be passed on.
+  if ((format == Format::markdown || format == Format::html) && !arguments.no_redact) {
+    report = redacted_report(inputs, report, symbolizer, live.blind_spots);
+  } else {
+    report.blind_spots.insert(report.blind_spots.begin(), live.blind_spots.begin(), live.blind_spots.end());
+  }
   const bool colour = arguments.output.empty() && use_colour(stdout);
-  const std::string text = render(report, parse_format(arguments.format), {.all = arguments.all, .colour = colour});
+  const std::string text = render(report, format, {.all = arguments.all, .colour = colour});
   if (arguments.output.empty()) {
     fmt::print("{}", text);
   } else {
     write_file(arguments.output, text);
   }
-  return report.has_error() ? kExitErrorFound : kExitClean;
+  return status;
 }
 
 }  // namespace cudatrace

@@ -24,6 +24,7 @@ struct BundleArguments {
   std::string output;
   bool images = false;
   bool no_redact = false;
+  bool messages = false;
   bool no_messages = false;
 };
 int run_bundle(const BundleArguments& arguments);
@@ -70,6 +71,7 @@ struct ReportArguments {
   std::string format = "text";
   std::string output;
   bool all = false;
+  bool no_redact = false;
 };
 std::vector<std::string> report_formats();
 int run_report(const ReportArguments& arguments);

@@ -1,6 +1,6 @@
 find_package(Python3 REQUIRED)
 
-add_executable(bundle_test redaction_test.cpp bundle_test.cpp messages_test.cpp)
+add_executable(bundle_test redaction_test.cpp bundle_test.cpp messages_test.cpp leaks_test.cpp)
 target_link_libraries(bundle_test PRIVATE story test_support GTest::gtest_main)
 target_compile_definitions(bundle_test PRIVATE PYTHON="${Python3_EXECUTABLE}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 foreach(packing IN ITEMS speed size)

@@ -121,6 +121,20 @@ TEST(Bundle, KeepsPointerArgumentsAndWithholdsScalars) {
   EXPECT_EQ(untyped[2], 0);
 }
 
+TEST(Bundle, SaysThatItLacksScalarsWhereAKernelFaulted) {
+  const auto says_so = [](int result, bool images) {
+    Story story;
+    story.start().launch(story.kernel("_Z1km", {0, 8}));
+    story.writer.words({77}, ItemType::kernel_arguments);
+    story.call("cuCtxSynchronize", {.result = result});
+    const Report report = report_on(opened(bundle_of({story.exit(1).input()}, {.images = images})));
+    return contains(said_in(report.blind_spots), "--images");
+  };
+  EXPECT_TRUE(says_so(700, false));
+  EXPECT_FALSE(says_so(700, true));
+  EXPECT_FALSE(says_so(0, false));
+}
+
 TEST(Bundle, SaysThatItsTraceWasCutOff) {
   Story story;
   copy_many_times(ask_for_missing_device(story.start()), 10);

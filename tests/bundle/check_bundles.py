@@ -30,8 +30,9 @@ MAY_CHANGE = re.compile(
 )
 
 
-def shows_arguments(finding: dict) -> bool:
-    return any(evidence["text"].endswith("It was given:") for evidence in finding["evidence"])
+def shows_private_text(finding: dict) -> bool:
+    endings = ("It was given:", "This starts:", "ended with:")
+    return any(evidence["text"].endswith(endings) for evidence in finding["evidence"])
 
 
 def verdict(finding: dict) -> dict:
@@ -54,11 +55,11 @@ def lines_of(report: dict, verdicts_only: set[int]) -> list[str]:
 
 def problems(build: Path, trace: Path, bundle: Path, symbols: list[str], secrets: list[str]) -> Iterator[str]:
     original = report_of(build, trace, *symbols)
-    for flags in ([], ["--images"]):
+    for flags in ([], ["--images", "--messages"]):
         command = [build / "bin/cudatrace", "bundle", trace, "-o", bundle, *symbols, *flags]
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-        # Only --images keeps the numbers that a kernel was given, and so the words that come from them.
-        loose = {index for index, finding in enumerate(original["findings"]) if shows_arguments(finding) and not flags}
+        # Only those flags keep the numbers that a kernel was given, and the program's own words.
+        loose = {index for index, found in enumerate(original["findings"]) if shows_private_text(found) and not flags}
         expected, found = lines_of(original, loose), lines_of(report_of(build, bundle), loose)
         yield from list(difflib.unified_diff(expected, found, "trace", f"bundle {flags}", n=0))[:12]
         with zipfile.ZipFile(bundle) as archive:

@@ -1,32 +1,76 @@
 // What a bundle keeps of the program's own words.
-#include "analyzer/bundle/quotations.h"
+#include "analyzer/bundle/draft.h"
+#include "shim/format/loading.h"
 #include "tests/bundle/stories.h"
 
 namespace cudatrace {
 namespace {
 
-TEST(Messages, OnlyTheQuotedLinesStayAndTheyAreRedacted) {
+std::string known_part(std::string_view line, Messages level = Messages::known) {
+  Story story;
+  story.start().call("cuMemAlloc_v2", {.result = 2});
+  story.writer.record(format::LoadFailure{}).item(ItemType::path, "/opt/libnvrtc.so");
+  story.writer.item(ItemType::text, "/opt/libnvrtc.so: file too short");
+  MessageFilter filter({}, level);
+  filter.learn(Trace("trace", story.bytes()));
+  return with_lost_subjects(line, filter.known_part(line));
+}
+
+TEST(Messages, OnlyWhatOthersWroteStays) {
+  const std::pair<std::string, std::string> lines[] = {
+      {"no row for carol", "(withheld)"},
+      {"carol's job: CUDA error: invalid argument, pin 1234", "(withheld) CUDA error: invalid argument, (withheld)"},
+      {"cuMemAlloc failed with 2 for code 4711", "cuMemAlloc (withheld) with 2 (withheld)"},
+      {"carol's GPU cannot allocate 4,096 bytes", "(withheld; about the GPU, memory) 4,096 bytes"},
+      {"carol's file has 4,096 bytes", "(withheld)"},
+      {"see /data/cudaErrorInvalidValue/carol", "(withheld)"},
+      {"out \xe7\xa7\x98 of memory", "(withheld; about memory)"},
+      {"carol: /opt/libnvrtc.so: file too short", "(withheld) /opt/libnvrtc.so: file too short"},
+      {"carol lacks libnvrtc.so.12", "(withheld) libnvrtc.so.12"},
+      {"12:30:01: carol/src/k.cu:3: f(int): block: [0,0,0], thread: [1,0,0] Assertion `i < n` failed. carol",
+       "(withheld) k.cu:3: f(int): block: [0,0,0], thread: [1,0,0] Assertion `i < n` failed. (withheld)"},
+  };
+  for (const auto& [line, kept] : lines) {
+    EXPECT_EQ(known_part(line), kept);
+    EXPECT_EQ(known_part(kept), kept);
+  }
+  for (const std::string line :
+       {"CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 79.19 GiB of which 70.1 GiB is "
+        "free. 1.40 GiB allowed; Of the allocated memory 0 bytes is allocated by PyTorch, and 0 bytes is reserved by "
+        "PyTorch but unallocated.",
+        "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 512.00GiB.",
+        "Out of memory allocating 4,294,967,296 bytes (allocated so far: 0 bytes, limit set to: 1,024 bytes).",
+        "(327680, 232448, 'shared memory')"}) {
+    EXPECT_EQ(known_part(line), line);
+    EXPECT_EQ(known_part(line, Messages::none).find_first_of("0123456789"), std::string::npos);
+  }
+}
+
+TEST(Messages, TheQuotedLinesStayOnlyWhenAskedForAndAreRedacted) {
   Story story;
   raise_exception(story.start(), "FileNotFoundError", "no /home/carol/a.csv?token=abc\nrow: patient 17");
   leave_last_words(story, "epoch 1 of a private corpus\n");
   const TraceInput input = story.exit(1).input();
-  const Bundle bundle = bundle_of({input});
+  const Bundle bundle = bundle_of({input}, {.messages = Messages::quoted});
   EXPECT_EQ(report_on(opened(bundle)).ending.value().raised.at(0).message, "no /home/user/a.csv?token=REDACTED");
   EXPECT_EQ(bundle.manifest.message_lines, 1);
-  for (const Bundle& any : {bundle, bundle_of({input}, {.images = true, .redact = false})}) {
+  for (const Bundle& any :
+       {bundle, bundle_of({input}, {.images = true, .redact = false, .messages = Messages::quoted})}) {
     EXPECT_FALSE(contains(unzipped(any), "patient") || contains(unzipped(any), "corpus"));
   }
 
-  const Bundle silent = bundle_of({input}, {.messages = false});
-  EXPECT_FALSE(contains(unzipped(silent), "a.csv"));
-  EXPECT_EQ(silent.manifest.message_lines, 0);
-  EXPECT_EQ(report_on(opened(silent)).ending.value().raised.at(0).type, "FileNotFoundError");
+  for (const Bundle& silent :
+       {bundle_of({input}), bundle_of(opened(bundle)), bundle_of({input}, {.messages = Messages::none})}) {
+    EXPECT_FALSE(contains(unzipped(silent), "a.csv"));
+    EXPECT_EQ(silent.manifest.message_lines, 0);
+    EXPECT_EQ(report_on(opened(silent)).ending.value().raised.at(0).type, "FileNotFoundError");
+  }
 }
 
 TEST(Messages, TheLastWordsStayWhenNothingElseExplainsTheEnding) {
   Story story;
   leave_last_words(story.start(), "private\none\ntwo\nthree\nfour\n");
-  const Bundle bundle = bundle_of({story.exit(3).input()});
+  const Bundle bundle = bundle_of({story.exit(3).input()}, {.messages = Messages::quoted});
   EXPECT_EQ(joined(report_on(opened(bundle)).ending.value().last_words, " "), "one two three four");
   EXPECT_FALSE(contains(unzipped(bundle), "private"));
 }
@@ -35,17 +79,17 @@ TEST(Messages, ALineThatIsQuotedInPartStays) {
   const std::string sentence = "the first fifty characters of a line that goes on";
   Finding finding(kUnknownCause, Confidence::likely, "");
   finding.because("It said:").rows = {{sentence + "..."}};
-  const Quotations quotations({.findings = {finding.fact("assertion", "i < n").fact("kernel", "gather")}});
-  EXPECT_TRUE(quotations.has_line(sentence + " and on"));
-  EXPECT_TRUE(quotations.has_line("k.cu:3: gather(): block: [0,0,0], thread: [0,0,0] Assertion `i < n` failed."));
-  EXPECT_FALSE(quotations.has_line("gather is slow while i < n"));
+  const MessageFilter filter({.findings = {finding}}, Messages::quoted);
+  EXPECT_TRUE(filter.keeps_whole(sentence + " and on"));
+  EXPECT_FALSE(filter.keeps_whole("the first fifty characters of another line"));
 }
 
 TEST(Messages, AWorkersExceptionKeepsItsGist) {
   Story story;
   raise_exception(story.start(), "KeyError",
                   "Caught in worker 0.\nOriginal Traceback (most recent call last):\n  x\nKeyError: 'a'");
-  EXPECT_EQ(report_on(opened(bundle_of({story.exit(1).input()}))).ending.value().raised.at(0).message, "KeyError: 'a'");
+  const Bundle bundle = bundle_of({story.exit(1).input()}, {.messages = Messages::quoted});
+  EXPECT_EQ(report_on(opened(bundle)).ending.value().raised.at(0).message, "KeyError: 'a'");
 }
 
 TEST(Messages, LeavingThemOutChangesNoCause) {
@@ -62,7 +106,7 @@ TEST(Messages, LeavingThemOutChangesNoCause) {
     const TraceInput input = story.exit(1).input();
     const Report original = report_on({input});
     EXPECT_EQ(original.has_error(), is_cudas_fault) << message;
-    for (const bool messages : {true, false}) {
+    for (const Messages messages : {Messages::none, Messages::known, Messages::quoted}) {
       const Bundle bundle = bundle_of({input}, {.messages = messages});
       EXPECT_EQ(verdicts(report_on(opened(bundle))), verdicts(original)) << message;
       EXPECT_TRUE(bundle.manifest.notes.empty()) << message;
@@ -70,8 +114,19 @@ TEST(Messages, LeavingThemOutChangesNoCause) {
   }
 }
 
+TEST(Messages, RealOnesCanBeLeftOutWithNoChangeOfVerdict) {
+  size_t with_messages = 0;
+  for (const std::string& sample : list_traces_at(SOURCE_FOLDER "/tests/recorded").archives) {
+    const std::vector<TraceInput> whole = find_traces({sample});
+    if (whole.front().bundle == nullptr || whole.front().bundle->message_lines == 0) continue;
+    ++with_messages;
+    EXPECT_EQ(verdicts_in(report_on(opened(bundle_of(whole)))), verdicts_in(report_on(whole))) << sample;
+  }
+  EXPECT_GT(with_messages, 0);
+}
+
 TEST(Messages, TheLaunchersCommandStaysOnlyWhereTheReportSuggestsIt) {
-  const auto holds_launcher = [](int status, bool messages) {
+  const auto holds_launcher = [](int status, Messages messages) {
     Story story;
     TraceWriter& writer = story.start().writer.record(format::Launcher{});
     for (const char* word : {"torchrun", "--rdzv-id", "hunter2"}) writer.item(ItemType::argument, word);
@@ -79,9 +134,9 @@ TEST(Messages, TheLaunchersCommandStaysOnlyWhereTheReportSuggestsIt) {
     EXPECT_FALSE(contains(all, "hunter2"));
     return contains(all, "torchrun");
   };
-  EXPECT_TRUE(holds_launcher(1, true));
-  EXPECT_FALSE(holds_launcher(1, false));
-  EXPECT_FALSE(holds_launcher(0, true));
+  EXPECT_TRUE(holds_launcher(1, Messages::known));
+  EXPECT_FALSE(holds_launcher(1, Messages::none));
+  EXPECT_FALSE(holds_launcher(0, Messages::known));
 }
 
 }  // namespace

@@ -93,70 +93,60 @@ TEST(Redaction, ShortAndCommonNamesCorruptNothing) {
             "-L/home/user/lib /opt/root/lib /rootfs");
 }
 
+std::string redacted_words(std::string_view line, ArgumentsOf kind) {
+  const std::vector<std::string_view> words = split(line, '|');
+  return joined(Redactor().arguments({words.begin(), words.end()}, kind), "|");
+}
+
 TEST(Redaction, KeepsOnlyPlainlyHarmlessArguments) {
-  const Redactor redactor;
-  const std::array<std::string, 3> withheld[] = {
-      {"--token", "x", "REDACTED"},
-      {"--hf-token", "-x9", "REDACTED"},
-      {"--hf_token_write", "plain", "REDACTED"},
-      {"--api-key-2", "1234", "REDACTED"},
-      {"-p", "hunter2", "REDACTED"},
-      {"-u", "admin:letmein", "REDACTED"},
-      {"", "--token plain", "--token REDACTED"},
-      {"", "-phunter2", "-pREDACTED"},
-      {"", "--password=two words", "--password=REDACTED"},
-      {"", "KEY=1", "KEY=REDACTED"},
-      {"", "-DAPI_KEY=k", "-DAPI_KEY=REDACTED"},
-      {"", "logger.apiKey=k", "logger.apiKey=REDACTED"},
-      {"", "--set=db.password=plain", "--set=REDACTED"},
-      {"-c", "import os; print(1)", "REDACTED"},
-      {"", R"(--cfg={"keys": ["k"]})", "--cfg=REDACTED"},
-      {"-H", "Cookie: a=b; session=c", "REDACTED"},
-      {"--notify", "https://hooks.example.org/a/b", "REDACTED"},
-      {"--master-addr", "10.1.2.3", "REDACTED"},
-      {"--master-addr", "head.example.org", "REDACTED"},
-      {"", "carol@example.org", "REDACTED"},
-      {"", "/JalrXUtnFEMIkKqMDENG/bPxRfiCY", "REDACTED"},
-      {"", "abcdEFG/hijKLM", "REDACTED"},
-      {"", "aGVsbG8gd29ybGQ=", "REDACTED"},
-      {"", "cGFzcw==", "REDACTED"},
-      {"", "0123456789abcdef0123", "REDACTED"},
-      {"", "4111111111111111", "REDACTED"},
-      {"", "/bin/login admin letmein", "REDACTED"},
+  const std::pair<std::string, std::string> withheld[] = {
+      {"--token|x", "--token|REDACTED"},
+      {"--hf-token|-x", "--hf-token|REDACTED"},
+      {"--key|/etc/ssl/a", "--key|REDACTED"},
+      {"-p|letmein|-p|1234|-p|-1234", "-p|REDACTED|-p|REDACTED|-p|REDACTED"},
+      {"-p|let=mein|-p|-letmein|-p|/letmein", "-p|REDACTED|-p|REDACTED|-p|REDACTED"},
+      {"--pin=1234|--word=letmein", "--pin=REDACTED|--word=REDACTED"},
+      {"login|letmein|4242", "REDACTED|REDACTED|REDACTED"},
+      {"-pletmein", "-pREDACTED"},
+      {"-n|4242|-m|letmein", "-n|REDACTED|-m|REDACTED"},
+      {"python|a.py|-m|letmein", "python|a.py|-m|REDACTED"},
+      {"--token plain", "REDACTED"},
+      {"KEY=1|logger.apiKey=k", "KEY=REDACTED|logger.apiKey=REDACTED"},
+      {"--set=db.password=plain", "--set=REDACTED"},
+      {"-c|import os; print(1)", "-c|REDACTED"},
+      {"--device|https://hooks.example.org/a/b", "--device|REDACTED"},
+      {"carol@example.org|10.1.2.3", "REDACTED|REDACTED"},
+      {"/JalrXUtnFEMIkKqMDENG/bPxRfiCY|/hook/0123456789abcdef0123", "REDACTED|REDACTED"},
+      {"aGVsbG8gd29ybGQ=|cGFzcw==", "REDACTED|REDACTED"},
+      {"/bin/login admin letmein", "REDACTED"},
   };
-  for (const auto& [previous, word, redacted] : withheld)
-    EXPECT_EQ(redactor.argument(previous, word), redacted) << word;
-  const std::pair<std::string, std::string> kept[] = {
-      {"--use-auth-token", "--epochs"},
-      {"--max-tokens", "100"},
-      {"--lr", "-1.5e-4"},
-      {"--tokenizer", "gpt2"},
-      {"--device", "cuda:0"},
-      {"--model", "meta-llama/Llama-2-7b"},
-      {"-m", "torch.distributed.run"},
-      {"-gencode", "arch=compute_90a,code=[sm_90a,compute_100f]"},
-      {"", "--key-size=128"},
-      {"", "--nproc_per_node=8"},
-      {"", "trainer.precision=bf16"},
-      {"", "train_resnet50.py"},
-      {"", "-I/usr/local/cuda-12.4/include"},
-      {"", "-std=c++17"},
-      {"", "-O3"},
-      {"", "--gpu-architecture compute_90"},
-      {"", "-Xcompiler=-fPIC,-Wall"},
-      {"", "--generate-code=arch=compute_90,code=\"sm_90,compute_90\""},
-      {"", "-D__CUDA_NO_HALF_OPERATORS__"},
-      {"", "--"},
-      {"", ""},
-  };
-  for (const auto& [previous, word] : kept) EXPECT_EQ(redactor.argument(previous, word), word);
-  EXPECT_EQ(redactor.argument("", "/Users/Ada Byron/a.py"), "/home/user/a.py");
+  for (const auto& [words, redacted] : withheld) {
+    EXPECT_EQ(redacted_words("app|" + words, ArgumentsOf::command), "app|" + redacted);
+  }
+  for (const std::string words :
+       {"app|--use-auth-token|--epochs|3|--lr|-1.5e-4|--device|cuda:0|trainer.precision=bf16|--",
+        "python3.12|-u|-m|torch.distributed.run|--nproc_per_node=8|train_resnet50.py",
+        "mpirun|-np|64|./solver|-i|/data/mesh|-I/usr/local/cuda-12.4/include"}) {
+    EXPECT_EQ(redacted_words(words, ArgumentsOf::command), words);
+  }
+  EXPECT_EQ(redacted_words("app|/Users/Ada Byron/a.py", ArgumentsOf::command), "app|/home/user/a.py");
+  EXPECT_EQ(redacted_words("worker --token letmein", ArgumentsOf::command), "worker REDACTED");
+}
+
+TEST(Redaction, KeepsACompilersOptionsButNotTheValuesOfMacros) {
+  const std::string kept =
+      "-gencode|arch=compute_90a,code=[sm_90a]|-std=c++17|-O3|-Xcompiler=-fPIC,-Wall|-DNDEBUG|-D__CUDA_ARCH__=900";
+  EXPECT_EQ(redacted_words(kept, ArgumentsOf::compiler), kept);
+  EXPECT_EQ(
+      redacted_words("-DA=1|-D|B=x|--define-macro=C=x|--define-macro|D=x|-Xcompiler=-g,-DE=x", ArgumentsOf::compiler),
+      "-DA=REDACTED|-D|B=REDACTED|--define-macro=C=REDACTED|--define-macro|D=REDACTED|-Xcompiler=-g,-DE=REDACTED");
 }
 
 TEST(Redaction, ScansFreeTextForSecrets) {
   const Redactor redactor = redactor_for({.command = {"app", "--token", "hunter22", "Tr0ub4dor"}});
   const std::pair<std::string, std::string> messages[] = {
       {"NCCL 2.28.9.1: 127.0.0.1:80 lost 10.1.2.3<29500>", "NCCL 2.28.9.1: 127.0.0.1:80 lost REDACTED<29500>"},
+      {"closed by peer n17.corp<4242> in Tile<1024>", "closed by peer REDACTED<4242> in Tile<1024>"},
       {"bad key hunter22", "bad key REDACTED"},
       {"Command ['login', 'Tr0ub4dor'] failed", "Command ['login', 'REDACTED'] failed"},
       {"TOKEN=k python a.py --secret 'b c' -n 1", "TOKEN=REDACTED python a.py --secret 'REDACTED' -n 1"},
@@ -209,7 +199,8 @@ TEST(Redaction, NoRecordKeepsAName) {
   writer.item(ItemType::text, path);
   const TraceInput input = ask_for_missing_device(story).input();
 
-  const std::string plain = unzipped(bundle_of({input}, {.images = true, .redact = false}));
+  const std::string plain =
+      unzipped(bundle_of({input}, {.images = true, .redact = false, .messages = Messages::quoted}));
   for (const bool images : {false, true}) {
     const Bundle bundle = bundle_of({input}, {.images = images});
     const std::string all = unzipped(bundle) + bundle.file_name;
