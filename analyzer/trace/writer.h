@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <utility>
 
 #include "analyzer/trace/record.h"
 
@@ -33,6 +34,8 @@ class TraceWriter {
 
   // A whole trace after every step.
   const std::string& bytes() const { return bytes_; }
+  std::string take() && { return std::move(bytes_); }
+  void reserve(size_t size) { bytes_.reserve(size); }
 
  private:
   void append_padded(Bytes bytes);
