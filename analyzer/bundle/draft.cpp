@@ -67,14 +67,15 @@ void add_note(Draft& draft, const std::string& note) {
 
 Drafter::Drafter(const std::vector<TraceInput>& inputs, const Report& report, Symbolizer& symbolizer,
                  BundleOptions options)
-    : sources_(sources_of(inputs, report)),
+    : sources_(inputs, report),
       inputs_left_out_(inputs.size() - sources_.size()),
       report_(&report),
       symbolizer_(&symbolizer),
       options_(std::move(options)),
       messages_(report, options_.messages) {
-  for (ProgressBar progress("Resolving symbols", sources_.size()); const TraceInput& source : sources_) {
-    const Trace trace(source.name, source.read());
+  ProgressBar progress("Resolving symbols", sources_.size());
+  for (size_t index = 0; index < sources_.size(); ++index) {
+    const Trace& trace = sources_.load(index);
     redactor_.learn(trace);
     messages_.learn(trace);
     resolve_latest_stacks(trace, symbolizer);
@@ -118,7 +119,7 @@ Draft Drafter::faithful_draft(uint64_t room, const std::vector<ProcessNow>& now)
 Draft Drafter::draft_with(const Redactor& redactor, uint64_t room, const std::vector<ProcessNow>& now) const {
   Manifest manifest{.written_by = options_.written_by, .redacted = options_.redact, .symbols = symbolizer_->resolved()};
   if (options_.redact) redact_symbols(manifest.symbols, redactor);
-  inherit_omissions(sources_, redactor, manifest);
+  inherit_omissions(sources_.inputs(), redactor, manifest);
   if (room != kUnlimitedRoom) room = excess(room, zipped_size(std::string(kManifestName), write_manifest(manifest)));
   PackedJob job = pack_job(sources_, *report_,
                            {.redactor = options_.redact ? &redactor : nullptr,
@@ -140,7 +141,7 @@ Draft Drafter::draft_with(const Redactor& redactor, uint64_t room, const std::ve
   Symbolizer readers;
   Report report = diagnose(
       job.traces, readers, [] {}, now);
-  Draft draft{std::move(manifest), std::move(job.traces), std::move(report)};
+  Draft draft{std::move(manifest), std::move(job.traces), std::move(report), job.largest};
   if (job.lacks_scalars && has_kernel_fault(*report_)) {
     add_note(draft,
              "The numbers that kernels were given are withheld, so a wrong size or index among them cannot be seen. "
@@ -153,15 +154,6 @@ void redact_frame(Frame& frame, const Redactor& redactor) {
   frame.function = redactor.text(frame.function, TextKind::identifier);
   frame.file = redactor.text(frame.file, TextKind::path);
   frame.binary = redactor.text(frame.binary, TextKind::path);
-}
-
-std::vector<TraceInput> sources_of(const std::vector<TraceInput>& inputs, const Report& report) {
-  std::map<std::string_view, const TraceInput*> by_name;
-  for (const TraceInput& input : inputs) by_name[input.name] = &input;
-  std::vector<TraceInput> sources;
-  sources.reserve(report.processes.size());
-  for (const ProcessSummary& process : report.processes) sources.push_back(*by_name.at(process.trace_file));
-  return sources;
 }
 
 std::string verdicts_in(const Report& report) {

@@ -7,6 +7,7 @@
 
 #include "analyzer/bundle/bundle.h"
 #include "analyzer/bundle/redactor.h"
+#include "analyzer/bundle/sources.h"
 
 namespace cudatrace {
 
@@ -14,6 +15,7 @@ struct Draft {
   Manifest manifest;
   std::vector<TraceInput> traces;
   Report report;
+  uint64_t largest = 0;  // the size of the largest trace
 };
 
 class Drafter {
@@ -31,7 +33,7 @@ class Drafter {
   Draft faithful_draft(uint64_t room, const std::vector<ProcessNow>& now) const;
   Draft draft_with(const Redactor& redactor, uint64_t room, const std::vector<ProcessNow>& now) const;
 
-  std::vector<TraceInput> sources_;
+  Sources sources_;
   size_t inputs_left_out_;
   const Report* report_;
   const Symbolizer* symbolizer_;
@@ -41,9 +43,6 @@ class Drafter {
 };
 
 void redact_frame(Frame& frame, const Redactor& redactor);
-
-// The traces of report.processes, in that order.
-std::vector<TraceInput> sources_of(const std::vector<TraceInput>& inputs, const Report& report);
 
 // "proven error[double-free], likely note[slow-jit]": what a copy must have in common with its trace.
 std::string verdicts_in(const Report& report);

@@ -15,6 +15,8 @@
 namespace cudatrace {
 namespace {
 
+// However well it packs, a larger copy takes long to make and to read. It is twice the shim's default limit.
+constexpr uint64_t kLargestCopy = uint64_t{128} << 20;
 constexpr size_t kWideCallWindow = 2000;
 constexpr size_t kNarrowCallWindow = 100;
 constexpr size_t kFewObjects = 1000;
@@ -67,15 +69,17 @@ Priorities prioritize(const Report& report) {
 struct Attempt : CopyTally {
   std::vector<TraceInput> traces;  // as many as fitted, by priority
   std::vector<std::string> damage;
+  uint64_t largest = 0;
 };
 
 class JobPacker {
  public:
-  JobPacker(const std::vector<TraceInput>& sources, const Report& report, uint64_t room)
+  JobPacker(const Sources& sources, const Report& report, uint64_t room)
       : sources_(&sources), report_(&report), priorities_(prioritize(report)), room_(room) {}
 
   PackedJob pack(const CopyOptions& wanted) const {
     CopyOptions options = wanted;
+    if (room_ != kUnlimitedRoom) options.size_limit = kLargestCopy;
     Attempt attempt = try_with(options);
     for (const size_t window : {kWideCallWindow, kNarrowCallWindow}) {
       if (attempt.traces.size() == sources_->size()) break;
@@ -93,12 +97,13 @@ class JobPacker {
     if (attempt.traces.empty()) {
       throw InputError(
           "the evidence in {} alone is too large for a bundle; record it again under the default size limit",
-          (*sources_)[priorities_.order.front()].name);
+          sources_->inputs()[priorities_.order.front()].name);
     }
     PackedJob job{.notes = notes_on(attempt),
                   .has_images = options.images,
                   .lacks_scalars = attempt.lacks_scalars,
-                  .message_lines = attempt.message_lines.size()};
+                  .message_lines = attempt.message_lines.size(),
+                  .largest = attempt.largest};
     if (wanted.images && !options.images) job.notes.emplace_back("The bundle had no room for device code and sources.");
     note_omitted(attempt.traces.size(), job);
     job.traces = std::move(attempt.traces);
@@ -112,20 +117,27 @@ class JobPacker {
     uint64_t zipped = 0;
     uint64_t held = 0;
     for (const size_t index : priorities_.order) {
-      const TraceInput& source = (*sources_)[index];
-      const Trace trace(name_in_bundle(index, options.redactor), source.read());
-      TraceCopy copy = copy_trace(trace, options);
+      const Trace& trace = sources_->load(index);
+      const std::string name = name_in_bundle(index, options.redactor);
+      std::optional<TraceCopy> made = copy_trace(trace, options);
+      if (!made) break;
+      TraceCopy& copy = *made;
       // The manifest names it too.
-      if (room_ != kUnlimitedRoom) zipped += zipped_size(trace.name, copy.bytes) + 2 * trace.name.size();
+      if (room_ != kUnlimitedRoom) zipped += zipped_size(name, copy.bytes) + 2 * name.size();
       if (zipped > room_) break;
-      attempt.traces.push_back(held_trace(trace.name, copy.bytes, held));
+      attempt.largest = std::max<uint64_t>(attempt.largest, copy.bytes.size());
+      attempt.traces.push_back(sources_->size() == 1 ? trace_in_memory(name, std::move(copy.bytes))
+                                                     : held_trace(name, copy.bytes, held));
       attempt.dropped_calls += copy.dropped_calls;
       attempt.withheld_images += copy.withheld_images;
       attempt.unknown_items += copy.unknown_items;
       attempt.lacks_scalars = attempt.lacks_scalars || copy.lacks_scalars;
       attempt.message_lines.merge(copy.message_lines);
       if (!seen_running(trace) && attempt.damage.size() < kDamagedTracesNamed) {
-        std::ranges::move(trace.describe_damage(), std::back_inserter(attempt.damage));
+        // Each sentence starts with the file's name, which holds the host's.
+        for (const std::string& sentence : trace.describe_damage()) {
+          attempt.damage.push_back(name + sentence.substr(base_name(trace.name).size()));
+        }
       }
       progress.advance();
     }
@@ -171,7 +183,7 @@ class JobPacker {
                         : fmt::format("{} of them unlike any that it holds", priorities_.distinct - kept)));
   }
 
-  const std::vector<TraceInput>* sources_;
+  const Sources* sources_;
   const Report* report_;
   Priorities priorities_;
   uint64_t room_;
@@ -179,8 +191,7 @@ class JobPacker {
 
 }  // namespace
 
-PackedJob pack_job(const std::vector<TraceInput>& sources, const Report& report, const CopyOptions& options,
-                   uint64_t room) {
+PackedJob pack_job(const Sources& sources, const Report& report, const CopyOptions& options, uint64_t room) {
   return JobPacker(sources, report, room).pack(options);
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analyzer/bundle/sources.h"
 #include "analyzer/bundle/trace_copy.h"
 #include "analyzer/inputs/inputs.h"
 #include "analyzer/report/report.h"
@@ -18,13 +19,14 @@ struct PackedJob {
   bool has_images = false;
   bool lacks_scalars = false;
   size_t message_lines = 0;  // how many distinct lines of the program's own words it holds
+  uint64_t largest = 0;      // the size of the largest trace
 };
 
 inline constexpr uint64_t kUnlimitedRoom = UINT64_MAX;
 
-// `sources` are the traces of report.processes, in that order. Throws InputError when not even one fits.
-PackedJob pack_job(const std::vector<TraceInput>& sources, const Report& report, const CopyOptions& options,
-                   uint64_t room);
+// The room that a large trace takes is estimated, so the zip may come out a little larger. Throws InputError when not
+// even one fits.
+PackedJob pack_job(const Sources& sources, const Report& report, const CopyOptions& options, uint64_t room);
 
 // Plain ASCII, and never hidden: "python3_12".
 std::string program_label(std::string_view executable, const Redactor* redactor);

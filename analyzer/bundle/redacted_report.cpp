@@ -51,13 +51,13 @@ Report report_for_log(const std::vector<TraceInput>& inputs, Report report, Symb
   // Only these quote a message or suggest a command, so a healthy run is diagnosed once.
   if (report.findings.empty() && !report.ending) return report;
 
-  std::vector<TraceInput> copies = sources_of(inputs, report);
+  std::vector<TraceInput> copies = Sources(inputs, report).inputs();
   MessageFilter messages(report, Messages::printed);
   for (const TraceInput& source : copies) messages.learn(Trace(source.name, source.read()));
   for (TraceInput& copy : copies) {
     copy.named = true;
     copy.read = [&messages, name = copy.name, read = copy.read] {
-      return copy_trace(Trace(name, read()), {.messages = &messages, .images = true}).bytes;
+      return copy_trace(Trace(name, read()), {.messages = &messages, .images = true}).value().bytes;
     };
   }
   Report shown = diagnose(copies, symbolizer);

@@ -1,5 +1,9 @@
 #include "analyzer/bundle/trace_copy.h"
 
+#include <span>
+#include <unordered_map>
+#include <utility>
+
 #include "analyzer/bundle/redacted_image.h"
 #include "analyzer/bundle/thinning.h"
 #include "analyzer/bundle/withheld_arguments.h"
@@ -13,6 +17,10 @@ namespace cudatrace {
 namespace {
 
 using format::RecordType;
+
+// Outside its rings the shim writes only calls that it must not lose, so those are thinned only when they are very
+// many.
+constexpr size_t kMostCallsOutsideRings = 20'000;
 
 // The kernel's log names the process of each fault on the machine, whoever ran it.
 std::string without_process_name(std::string line) {
@@ -42,7 +50,7 @@ std::optional<std::string> redacted_item(const Redactor& redactor, RecordType re
     case ItemType::text:
       if (record == RecordType::module_ids) return redactor.same_length(item.bytes, TextKind::path);
       if (record == RecordType::host_fact) return without_process_name(redactor.text(item.bytes, TextKind::prose));
-      return redactor.text(item.bytes, record == RecordType::call ? TextKind::identifier : TextKind::prose);
+      return redactor.text(item.bytes, TextKind::prose);
     case ItemType::path:
       return redactor.text(item.bytes, TextKind::path);
     case ItemType::host:
@@ -90,30 +98,61 @@ class TraceCopier {
     if (!options.images) withheld_.emplace(trace);
   }
 
-  TraceCopy copy() && {
+  std::optional<TraceCopy> copy() && {
     Damage ignored;
     std::vector<Block> blocks = blocks_of(trace_->bytes, ignored);
     std::erase_if(blocks, [](const Block& block) { return block.records.empty(); });
     const auto rings = std::ranges::stable_partition(blocks, [](const Block& block) { return block.header.ring == 0; });
     std::ranges::stable_sort(rings, {},
                              [](const Block& block) { return std::pair(block.header.ring, block.header.turn); });
+    thins_log_ = options_.call_window && count_calls({blocks.begin(), rings.begin()}) > kMostCallsOutsideRings;
+    // Growing would copy it all several times. Room that is never written costs nothing.
+    if (!options_.call_window) writer_.reserve(trace_->bytes.size() + trace_->bytes.size() / 8);
     add_status();
     for (const Block& block : blocks) {
+      const bool skips_calls = thins_log_ && block.header.ring == 0;
       enter(block.header);
-      walk_block(block, ignored, [&](const Record& record) { see(record); });
+      walk_block(block, ignored, [&](const Record& record) {
+        if (!skips_calls || record.type != RecordType::call) see(record);
+      });
+      if (is_over_limit()) return std::nullopt;
     }
+    if (thins_log_) add_log_calls_as_ring({blocks.begin(), rings.begin()}, blocks.back().header.ring + 1);
     writer_.begin_block(0, 0);
     add_objects();
     for (const auto& [id, image] : trace_->images) add_device_code(image);
     if (const auto time = seen_running(*trace_)) {
       writer_.record(format::HostFact{*time}).item(ItemType::name, kStillRunningFact);
     }
+    if (is_over_limit()) return std::nullopt;
     result_.lacks_scalars = withheld_ && withheld_->withholds_any();
-    result_.bytes = writer_.bytes();
+    result_.bytes = std::move(writer_).take();
     return std::move(result_);
   }
 
  private:
+  bool is_over_limit() const { return writer_.bytes().size() > options_.size_limit; }
+
+  static size_t count_calls(std::span<const Block> blocks) {
+    size_t count = 0;
+    Damage ignored;
+    for (const Block& block : blocks) {
+      walk_block(block, ignored, [&](const Record& record) { count += record.type == RecordType::call ? 1 : 0; });
+    }
+    return count;
+  }
+
+  // Only a ring can show where calls are missing.
+  void add_log_calls_as_ring(std::span<const Block> log, uint32_t ring) {
+    ring_ = {.id = std::max(ring, 1U)};
+    Damage ignored;
+    for (const Block& block : log) {
+      walk_block(block, ignored, [&](const Record& record) {
+        if (record.type == RecordType::call) see(record);
+      });
+    }
+  }
+
   void add_status() {
     format::Status status = trace_->status;
     for (size_t i = 0; i < kept_objects_.size(); ++i) {
@@ -144,7 +183,7 @@ class TraceCopier {
   }
 
   bool keeps_call(const format::CallKey& key) const {
-    const Call* call = trace_->call_at(key);
+    const Call* call = options_.call_window ? trace_->call_at(key) : nullptr;
     return call == nullptr || kept_calls_[call - trace_->calls.data()];
   }
 
@@ -222,6 +261,10 @@ class TraceCopier {
   void add_item(RecordType record, const Item& item) {
     if (options_.redactor == nullptr) {
       writer_.item(item.type, item.bytes);
+    } else if (record == RecordType::call && item.type == ItemType::text) {
+      const auto [entry, is_new] = call_texts_.try_emplace(item.bytes);
+      if (is_new) entry->second = options_.redactor->text(item.bytes, TextKind::identifier);
+      writer_.item(item.type, entry->second);
     } else if (const auto bytes = redacted_item(*options_.redactor, record, item)) {
       writer_.item(item.type, *bytes);
     } else {
@@ -273,6 +316,8 @@ class TraceCopier {
   std::vector<bool> kept_calls_;
   std::vector<bool> kept_objects_;
   std::optional<WithheldArguments> withheld_;
+  std::unordered_map<Bytes, std::string> call_texts_;  // redacted; calls repeat a few names very often
+  bool thins_log_ = false;
   RingPosition ring_;
   TraceWriter writer_;
   TraceCopy result_;
@@ -280,6 +325,12 @@ class TraceCopier {
 
 }  // namespace
 
-TraceCopy copy_trace(const Trace& trace, const CopyOptions& options) { return TraceCopier(trace, options).copy(); }
+std::optional<TraceCopy> copy_trace(const Trace& trace, const CopyOptions& options) {
+  // Counting is far quicker than copying until the limit is reached.
+  const uint64_t least = (options.call_window ? 0 : trace.calls.size() * sizeof(format::Call)) +
+                         (options.object_count ? 0 : trace.objects.size() * sizeof(format::Object));
+  if (least > options.size_limit) return std::nullopt;
+  return TraceCopier(trace, options).copy();
+}
 
 }  // namespace cudatrace

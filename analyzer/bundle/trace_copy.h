@@ -18,6 +18,7 @@ struct CopyOptions {
   bool images = false;                 // device code, sources and kernels' scalar arguments
   std::optional<size_t> call_window;   // see calls_worth_keeping; nothing keeps every call
   std::optional<size_t> object_count;  // see objects_worth_keeping
+  uint64_t size_limit = UINT64_MAX;
 };
 
 // What a bundle has to say about its copies.
@@ -33,6 +34,7 @@ struct TraceCopy : CopyTally {
   std::string bytes;
 };
 
-TraceCopy copy_trace(const Trace& trace, const CopyOptions& options);
+// Nothing for a copy that would be over the limit.
+std::optional<TraceCopy> copy_trace(const Trace& trace, const CopyOptions& options);
 
 }  // namespace cudatrace

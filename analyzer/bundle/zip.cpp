@@ -8,6 +8,8 @@
 namespace cudatrace {
 namespace {
 
+constexpr uint64_t kLargeMember = uint64_t{4} << 20;
+
 la_ssize_t append_to_string(archive* /*writer*/, void* string, const void* data, size_t size) {
   static_cast<std::string*>(string)->append(static_cast<const char*>(data), size);
   return static_cast<la_ssize_t>(size);
@@ -15,8 +17,11 @@ la_ssize_t append_to_string(archive* /*writer*/, void* string, const void* data,
 
 }  // namespace
 
-ZipWriter::ZipWriter() : writer_(archive_write_new(), archive_write_free) {
+ZipWriter::ZipWriter(uint64_t largest_member) : writer_(archive_write_new(), archive_write_free) {
   check(archive_write_set_format_zip(writer_.get()) == ARCHIVE_OK);
+  if (largest_member > kLargeMember) {
+    check(archive_write_set_format_option(writer_.get(), "zip", "compression-level", "1") == ARCHIVE_OK);
+  }
   check(archive_write_set_bytes_per_block(writer_.get(), 0) == ARCHIVE_OK);
   check(archive_write_open(writer_.get(), &bytes_, nullptr, append_to_string, nullptr) == ARCHIVE_OK);
 }
@@ -48,9 +53,17 @@ std::string ZipWriter::finish() {
 }
 
 uint64_t zipped_size(const std::string& name, Bytes bytes) {
-  ZipWriter zip;
-  zip.add(name, bytes);
-  return zip.finish().size();
+  ZipWriter zip(bytes.size());
+  if (bytes.size() <= kLargeMember) {
+    zip.add(name, bytes);
+    return zip.finish().size();
+  }
+  constexpr size_t kSamples = 64;
+  constexpr size_t kSampleSize = 32 << 10;
+  std::string samples;
+  for (size_t i = 0; i < kSamples; ++i) samples += bytes.substr(i * (bytes.size() / kSamples), kSampleSize);
+  zip.add(name, samples);
+  return zip.finish().size() * bytes.size() / samples.size();
 }
 
 }  // namespace cudatrace

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `report` on a full trace and on one ten times the size, and `triage` on 1,000 bundles.
+"""Times `report` and `bundle` on a full trace and on one ten times the size, and `triage` on 1,000 bundles.
 
 Both are made from samples recorded on a GPU. A full trace is a sample's, with its successful calls and its allocations
 repeated before the failure. That is more of either than the shim keeps, as it gives each only a share of the size.
@@ -96,14 +96,19 @@ def write_full_trace(trace: bytes, size: int, path: Path) -> None:
                 file.write(BLOCK.pack(b"CBLK", len(block), len(block), 0, 0) + block)
 
 
-def time_report(cudatrace: Path, bundle: Path, folder: Path, repeats: int) -> None:
+def time_full_trace(cudatrace: Path, bundle: Path, folder: Path, repeats: int) -> None:
     with zipfile.ZipFile(bundle) as archive:
         largest = max((m for m in archive.infolist() if m.filename.endswith(".cudatrace")), key=lambda m: m.file_size)
         trace = archive.read(largest)
     for size in (FULL_TRACE, 10 * FULL_TRACE):
         write_full_trace(trace, size, folder / "full")
-        cost = min((measure([cudatrace, "report", folder / "full"]) for _ in range(repeats)), key=lambda c: c.cpu)
-        print(f"report  {size // MIB:4} MiB      {cost}  {bundle.name}", flush=True)
+        for label, words in (
+            ("report", ["report"]),
+            ("html", ["report", "--format", "html"]),
+            ("bundle", ["bundle", "-o", str(folder / "full.zip")]),
+        ):
+            cost = min((measure([cudatrace, *words, folder / "full"]) for _ in range(repeats)), key=lambda c: c.cpu)
+            print(f"{label:7} {size // MIB:4} MiB      {cost}  {bundle.name}", flush=True)
 
 
 def time_triage(cudatrace: Path, bundles: list[Path], folder: Path, repeats: int) -> None:
@@ -128,7 +133,7 @@ def main() -> None:
         time_triage(options.cudatrace, bundles, Path(temporary), options.repeats)
         for bundle in bundles:
             if options.full is None or bundle.stem in options.full:
-                time_report(options.cudatrace, bundle, Path(temporary), options.repeats)
+                time_full_trace(options.cudatrace, bundle, Path(temporary), options.repeats)
 
 
 if __name__ == "__main__":

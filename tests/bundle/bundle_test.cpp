@@ -2,6 +2,7 @@
 #include <random>
 
 #include "analyzer/bundle/trace_copy.h"
+#include "analyzer/bundle/zip.h"
 #include "tests/bundle/stories.h"
 
 namespace cudatrace {
@@ -39,13 +40,34 @@ TEST(Bundle, DropsRoutineCallsFirstAndLeavesAGap) {
   EXPECT_THROW(bundle_of({input}, {.size_limit = 1000}), InputError);
 }
 
+TEST(Bundle, ThinsTheCallsOutsideRingsWhenTheyAreVeryMany) {
+  Story story;
+  story.start();
+  for (uint64_t i = 0; i < 21'000; ++i) story.call("cuMemcpyHtoD_v2", {.arguments = {{"ByteCount", i}}});
+  const Trace whole("whole", ask_for_missing_device(story).bytes());
+  EXPECT_FALSE(copy_trace(whole, {.size_limit = 100'000}));
+  const std::string bytes = copy_trace(whole, {.call_window = 10, .size_limit = 100'000}).value().bytes;
+  EXPECT_EQ(Trace("copy", bytes).gaps.size(), 1);
+  EXPECT_EQ(verdicts(report_on({trace_in_memory("copy", bytes)})), "error:device-ordinal");
+}
+
+TEST(Bundle, TheEstimateOfALargeMembersSizeIsClose) {
+  std::mt19937_64 random(1);
+  std::string bytes(5 << 20, '\0');
+  for (size_t at = 0; at < bytes.size(); at += at < bytes.size() / 2 ? 64 : 16) bytes[at] = static_cast<char>(random());
+  ZipWriter zip(bytes.size());
+  zip.add("a", bytes);
+  const auto size = static_cast<double>(zip.finish().size());
+  EXPECT_NEAR(static_cast<double>(zipped_size("a", bytes)), size, size / 10);
+}
+
 TEST(Bundle, EvenHarshThinningKeepsTheCausesOfRecordedTraces) {
   uint64_t dropped = 0;
   for (const std::string& sample : list_traces_at(SOURCE_FOLDER "/tests/recorded").archives) {
     const std::vector<TraceInput> whole = find_traces({sample});
     std::vector<TraceInput> thinned = whole;
     for (TraceInput& input : thinned) {
-      const TraceCopy copy = copy_trace(Trace(input.name, input.read()), {.call_window = 3, .object_count = 3});
+      const TraceCopy copy = copy_trace(Trace(input.name, input.read()), {.call_window = 3, .object_count = 3}).value();
       dropped += copy.dropped_calls;
       input.read = [copy] { return copy.bytes; };
     }
