@@ -6,7 +6,7 @@
 namespace cudatrace::format {
 
 // Lines that the program wrote, or the message of one of its exceptions. They may hold anything, so a bundle keeps
-// only the lines that its report quotes.
+// only the parts that CUDA or a framework wrote, unless it is asked for the lines that its report quotes.
 inline constexpr ItemType kProgramText{21};
 
 // An exception that the program did not handle, a failed assertion or a call of abort. The exceptions that are chained
