@@ -11,7 +11,6 @@
 namespace cudatrace {
 namespace {
 
-constexpr std::string_view kMarkStart = "(withheld";
 constexpr std::string_view kCutMark = "...";
 // Many lines of a log share a shorter start.
 constexpr size_t kShortestExcerpt = 40;

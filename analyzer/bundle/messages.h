@@ -14,6 +14,8 @@
 namespace cudatrace {
 
 inline constexpr std::string_view kWithheldText = "(withheld)";
+// Of that, and of a mark that goes on to name subjects.
+inline constexpr std::string_view kMarkStart = "(withheld";
 
 // Each after `known` keeps that too.
 enum class Messages : uint8_t {

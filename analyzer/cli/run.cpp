@@ -1,14 +1,19 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <memory>
 #include <optional>
 
 #include "analyzer/attach/wait_notice.h"
+#include "analyzer/bundle/arguments.h"
 #include "analyzer/bundle/bundle.h"
+#include "analyzer/bundle/redacted_report.h"
 #include "analyzer/cli/verbs.h"
 #include "analyzer/judge/diagnose.h"
 #include "analyzer/render/render.h"
@@ -33,14 +38,14 @@ void offer_bundle(const std::vector<TraceInput>& traces, const Report& report, S
   const Bundle bundle = make_bundle(traces, report, symbolizer, {.written_by = "cudatrace " CUDATRACE_VERSION});
   const std::string path = folder / bundle.file_name;
   write_file(path, bundle.zip, NamedBy::cudatrace);
-  const uint64_t lines = bundle.manifest.message_lines;
-  const std::string messages =
-      lines == 0 ? "" : fmt::format(", with {} of the program's messages", counted(lines, "line"));
-  tell_user(fmt::format("cudatrace: to report this, attach this file ({}, redacted{}):\n{}\n",
-                        readable_size(bundle.zip.size()), messages, printable(path)));
+  tell_user(fmt::format("cudatrace: to report this, attach this file ({}, redacted):\n{}\n",
+                        readable_size(bundle.zip.size()), printable(path)));
 } catch (const InputError& error) {
   tell_user(fmt::format("cudatrace: cannot make a bundle: {}\n", printable(error.what())));
 }
+
+// A CI service may give a job a terminal, and still keeps all that is written to it.
+bool is_at_users_terminal() { return isatty(STDERR_FILENO) != 0 && std::getenv("CI") == nullptr; }
 
 void report_on_run(const RunFiles& files, const Recording& recording, const ProgramEnd& end) {
   std::vector<std::string> paths = files.in_folder;
@@ -48,12 +53,20 @@ void report_on_run(const RunFiles& files, const Recording& recording, const Prog
   const std::vector<TraceInput> traces = find_traces(paths);
   Symbolizer symbolizer;
   const Report report = diagnose(traces, symbolizer);
-  tell_user("\n" + render(report, Format::text, {.colour = use_colour(stderr)}));
+  const bool is_log = !is_at_users_terminal();
+  const std::string text = render(is_log ? report_for_log(traces, report, symbolizer) : report, Format::text,
+                                  {.colour = use_colour(stderr)});
+  tell_user("\n" + text);
   std::vector<std::string> places = files.elsewhere;
   if (!files.in_folder.empty())
     places.insert(places.begin(), files.in_folder.size() == 1 ? paths[0] : recording.folder);
   tell_user(fmt::format("\ncudatrace: recorded in {}\n", printable(joined(places, " and "))));
   if (report.findings.empty() && end.status == 0) return;
+  if (is_log && (contains(text, kRedactedSecret) || contains(text, kMarkStart))) {
+    std::ranges::transform(places, places.begin(), shell_quote);
+    tell_user(fmt::format("cudatrace: this log leaves out what may be secret. To see it all: cudatrace report {}\n",
+                          printable(joined(places, " "))));
+  }
   // Nothing is written into another user's temporary folder, where that user could have put a link.
   offer_bundle(traces, report, symbolizer,
                files.in_folder.empty() ? own_temporary_folder() : std::filesystem::path(paths[0]).parent_path());

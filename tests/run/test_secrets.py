@@ -1,0 +1,55 @@
+"""`run` adds no secret to a job's log, and hides nothing from the user's own terminal."""
+
+import contextlib
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from commands import CUDATRACE, PATIENCE, RUN, START_CUDA
+
+HIDES_ITS_EXCEPTION = "sys.excepthook = lambda *_: None; raise KeyError('open' + 'sesame')"
+
+
+def job(ending):
+    Path("app.py").write_text(f"import sys\n{START_CUDA}\n{ending}")
+    return [*RUN, sys.executable, "-S", "app.py", "-p", "opensesame"]
+
+
+def log_of(command):
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=PATIENCE, check=False
+    ).stdout
+
+
+@pytest.mark.parametrize("ending", ["pass", "sys.exit(3)", HIDES_ITS_EXCEPTION])
+def test_a_log_gets_no_password(ending):
+    log = log_of(job(ending))
+    assert "recorded in" in log
+    assert "sesame" not in log
+
+
+def test_a_log_keeps_what_was_printed_and_says_where_the_rest_is():
+    log = log_of(job("raise KeyError('label')"))
+    assert "the program ended with KeyError: 'label'" in log
+    words = shlex.split(log.partition("To see it all: cudatrace ")[2].splitlines()[0])
+    assert "-p opensesame" in log_of([CUDATRACE, *words])
+
+
+@pytest.mark.parametrize("in_ci", [False, True])
+def test_only_the_users_terminal_shows_the_whole_command(in_ci, monkeypatch, start):
+    monkeypatch.delenv("CI", raising=False)
+    if in_ci:
+        monkeypatch.setenv("CI", "true")
+    ours, theirs = os.openpty()
+    run = start(job("sys.exit(3)"), stderr=theirs)
+    os.close(theirs)
+    shown = b""
+    with contextlib.suppress(OSError):  # A terminal's end reads as an error.
+        while part := os.read(ours, 4096):
+            shown += part
+    os.close(ours)
+    assert run.wait(PATIENCE) == 3
+    assert (b"opensesame" in shown) != in_ci
