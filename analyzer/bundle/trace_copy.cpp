@@ -31,6 +31,14 @@ std::string without_process_name(std::string line) {
   return line.replace(name, line.find(',', name) - name, kRedactedSecret);
 }
 
+std::string redacted_variable(const Redactor& redactor, std::string_view variable) {
+  const std::string name(variable.substr(0, variable.find('=') + 1));
+  const std::string value = redactor.value(variable.substr(name.size()));
+  // CUDA_COREDUMP_FILE may name a command to pipe into, with any arguments.
+  if (value.starts_with('|')) return fmt::format("{}|{}", name, kRedactedSecret);
+  return name + (name.starts_with("NVCC_") ? harmless_arguments({value}, ArgumentsOf::compiler).front() : value);
+}
+
 ArgumentsOf whose_arguments(const Record& record) {
   if (record.type == RecordType::compilation) return ArgumentsOf::compiler;
   if (record.type == format::Launcher::kType) return ArgumentsOf::command;
@@ -59,12 +67,8 @@ std::optional<std::string> redacted_item(const Redactor& redactor, RecordType re
       return "user";
     case ItemType::identity:
       return record == RecordType::process ? Redactor::identity(item.bytes) : redactor.text(item.bytes, TextKind::path);
-    case ItemType::variable: {
-      const size_t value = item.bytes.find('=') + 1;
-      const std::string name(item.bytes.substr(0, value));
-      const std::string kept = redactor.value(item.bytes.substr(value));
-      return name + (name.starts_with("NVCC_") ? harmless_arguments({kept}, ArgumentsOf::compiler).front() : kept);
-    }
+    case ItemType::variable:
+      return redacted_variable(redactor, item.bytes);
     case ItemType::source:
       return redacted_source(item.bytes, redactor);
     case ItemType::log:

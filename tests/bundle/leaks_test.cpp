@@ -29,7 +29,7 @@ class PlantedJob {
   TraceInput input(bool is_for_log) {
     Story story;
     story.command = command(one_of({"./app", "python3", "worker {}"}));
-    story.start().environment({"NVCC_APPEND_FLAGS=-O3 -DWORD=" + marker()});
+    story.start().environment({"NVCC_APPEND_FLAGS=-O3 -DWORD=" + marker(), "CUDA_COREDUMP_FILE=|upload " + marker()});
     story.fact("xid", "NVRM: Xid (PCI:0000:3b:00): 31, pid=713, name=" + marker() + ", Ch 00000008");
     story.writer.record(format::Launcher{});
     for (const std::string& word : command("torchrun")) story.writer.item(ItemType::argument, word);

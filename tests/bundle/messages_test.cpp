@@ -1,5 +1,6 @@
 // What a bundle keeps of the program's own words.
 #include "analyzer/bundle/draft.h"
+#include "analyzer/bundle/redacted_report.h"
 #include "shim/format/loading.h"
 #include "tests/bundle/stories.h"
 
@@ -120,7 +121,9 @@ TEST(Messages, RealOnesCanBeLeftOutWithNoChangeOfVerdict) {
     const std::vector<TraceInput> whole = find_traces({sample});
     if (whole.front().bundle == nullptr || whole.front().bundle->message_lines == 0) continue;
     ++with_messages;
-    EXPECT_EQ(verdicts_in(report_on(opened(bundle_of(whole)))), verdicts_in(report_on(whole))) << sample;
+    Symbolizer symbolizer;
+    const Report report = diagnose(whole, symbolizer);
+    EXPECT_EQ(verdicts_in(redacted_report(whole, report, symbolizer)), verdicts_in(report)) << sample;
   }
   EXPECT_GT(with_messages, 0);
 }
