@@ -4,22 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/bundle/messages.h"
+#include "analyzer/bundle/options.h"
 #include "analyzer/inputs/inputs.h"
 #include "analyzer/report/report.h"
 
 namespace cudatrace {
-
-// GitHub's limit on an attachment, by the smaller reading of "25 MB".
-inline constexpr uint64_t kMaxBundleSize = 25'000'000;
-
-struct BundleOptions {
-  bool images = false;
-  bool redact = true;
-  Messages messages = Messages::known;
-  uint64_t size_limit = kMaxBundleSize;
-  std::string written_by;
-};
 
 struct Bundle {
   struct Member {

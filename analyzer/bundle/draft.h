@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/bundle/bundle.h"
+#include "analyzer/bundle/options.h"
 #include "analyzer/bundle/redactor.h"
 #include "analyzer/bundle/sources.h"
 
