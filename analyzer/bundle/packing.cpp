@@ -125,6 +125,8 @@ class JobPacker {
       // The manifest names it too.
       if (room_ != kUnlimitedRoom) zipped += zipped_size(name, copy.bytes) + 2 * name.size();
       if (zipped > room_) break;
+      // The limit on what is held guards against strangers' archives, and must not refuse a page about a large job.
+      if (room_ == kUnlimitedRoom) held = 0;
       attempt.largest = std::max<uint64_t>(attempt.largest, copy.bytes.size());
       attempt.traces.push_back(sources_->size() == 1 ? trace_in_memory(name, std::move(copy.bytes))
                                                      : held_trace(name, copy.bytes, held));
