@@ -6,7 +6,7 @@
 #   CUDATRACE_CUDA_LIB       its folder of libraries: cudart, NVRTC, nvJitLink, CUPTI. It need not have stubs/.
 # Empty when absent, and then their tests skip:
 #   CUDATRACE_CUDART11, CUDATRACE_CUDART12   shared cudart 11.8 and 12.x; their headers are in ../include
-#   CUDATRACE_CUOBJDUMP, CUDATRACE_MPIRUN, CUDATRACE_CHROMIUM, CUDATRACE_JEMALLOC, CUDATRACE_VALGRIND
+#   CUDATRACE_CUOBJDUMP, CUDATRACE_MPIRUN, CUDATRACE_CHROMIUM, CUDATRACE_JEMALLOC, CUDATRACE_VALGRIND, CUDATRACE_GO
 #   CUDATRACE_ONNXRUNTIME    a folder that holds ONNX Runtime's wheel for the CPU, with numpy
 #   CUDATRACE_PYTHONS        a list: those of CPython 3.9 to 3.15 that were found
 #   CUDATRACE_DUCKDB_PYTHON  a Python that can import duckdb
@@ -67,6 +67,7 @@ find_optional(program CUDATRACE_CUOBJDUMP cuobjdump HINTS ${deps}/cuobjdump/nvid
 find_optional(program CUDATRACE_MPIRUN mpirun)
 find_optional(program CUDATRACE_CHROMIUM NAMES chromium google-chrome)
 find_optional(program CUDATRACE_VALGRIND valgrind)
+find_optional(program CUDATRACE_GO go)
 find_optional(library CUDATRACE_JEMALLOC libjemalloc.so.2)
 find_optional(path CUDATRACE_ONNXRUNTIME onnxruntime/capi/_pybind_state.py HINTS ${deps}/onnxruntime)
 

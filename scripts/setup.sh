@@ -107,6 +107,7 @@ need_toolchain() {
 need_test_tools() {
   need_build_packages
   need_apt git libgtest-dev libgmock-dev libjemalloc2 valgrind
+  have go || need_apt golang-go
   have mpirun || need_apt openmpi-bin
   # Ubuntu's package only installs a snap, which containers cannot run.
   if ! have chromium && grep -qsx ID=debian /etc/os-release; then need_apt chromium; fi
