@@ -12,7 +12,7 @@ namespace cudatrace {
 struct ThreadNow {
   uint32_t thread = 0;
   std::string name;
-  bool is_stuck_in_kernel = false;  // it could not be stopped, so it has no stack
+  bool is_stuck_in_kernel = false;  // it stayed in a sleep that no signal interrupts
   Stack stack;                      // whole, as Stacks::whole gives it
 };
 
