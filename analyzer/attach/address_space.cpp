@@ -1,17 +1,18 @@
 #include "analyzer/attach/address_space.h"
 
+#include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 
 #include "analyzer/attach/procfs.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
 namespace {
-
-constexpr size_t kMostNativeFrames = 1024;
 
 // The module's user data is the pid. libdw reads a deleted file, and the vDSO, from the process's memory.
 int open_loaded_file(Dwfl_Module* module, void** pid, const char* name, Dwarf_Addr base, char** opened, Elf** elf) {
@@ -35,6 +36,28 @@ void for_each_module(Dwfl* dwfl, Visit visit) {
     return DWARF_CB_OK;
   };
   dwfl_getmodules(dwfl, call, &visit, 0);
+}
+
+FrameRule rule_of(Dwarf_Frame* frame, Dwarf_Addr bias) {
+  FrameRule rule;
+  const int return_address = dwarf_frame_info(frame, &rule.begin, &rule.end, nullptr);
+  rule.begin += bias;
+  rule.end += bias;
+  Dwarf_Op* steps = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_cfa(frame, &steps, &count) == 0 && count == 1 && steps->atom == DW_OP_bregx) {
+    rule.base_register = static_cast<int>(steps->number);
+    rule.base_offset = static_cast<int64_t>(steps->number2);
+  }
+  for (int number = 0; number <= return_address; ++number) {
+    std::array<Dwarf_Op, 3> room{};
+    if (dwarf_frame_register(frame, number, room.data(), &steps, &count) != 0) continue;
+    if (number == return_address) rule.is_outermost = count == 0 && steps != nullptr;
+    if (count == 2 && steps[0].atom == DW_OP_call_frame_cfa && static_cast<int64_t>(steps[1].number) < 0) {
+      rule.saved_bytes = std::max(rule.saved_bytes, -steps[1].number);
+    }
+  }
+  return rule;
 }
 
 }  // namespace
@@ -89,7 +112,34 @@ void AddressSpace::refresh() {
   dwfl_linux_proc_report(dwfl_.get(), pid_);
   dwfl_report_end(dwfl_.get(), nullptr, nullptr);
   for_each_module(dwfl_.get(), [&](Dwfl_Module*, void*& data) { data = reinterpret_cast<void*>(intptr_t{pid_}); });
-  if (dwfl_pid(dwfl_.get()) != pid_) dwfl_linux_proc_attach(dwfl_.get(), pid_, /*assume_ptrace_stopped=*/true);
+  if (dwfl_pid(dwfl_.get()) != pid_) prepare_unwinding();
+}
+
+// libdw's own way into a live process needs ptrace. Here it is shown one thread, with the registers given to unwind().
+void AddressSpace::prepare_unwinding() {
+  static constexpr Dwfl_Thread_Callbacks kCallbacks{
+      .next_thread = [](Dwfl*, void*, void**) -> pid_t { return 0; },
+      .get_thread =
+          [](Dwfl*, pid_t, void* self, void** thread_data) {
+            *thread_data = self;
+            return true;
+          },
+      .memory_read =
+          [](Dwfl*, Dwarf_Addr address, Dwarf_Word* word, void* self) {
+            auto& space = *static_cast<AddressSpace*>(self);
+            space.last_read_ = address;
+            return space.read(address, sizeof *word).copy(reinterpret_cast<char*>(word), sizeof *word) == sizeof *word;
+          },
+      .set_initial_registers =
+          [](Dwfl_Thread* thread, void* self) {
+            const machine::FrameRegisters& registers = static_cast<AddressSpace*>(self)->unwound_from_;
+            for (const auto& [number, value] : registers.by_dwarf_number) {
+              dwfl_thread_state_registers(thread, number, 1, &value);
+            }
+            dwfl_thread_state_register_pc(thread, registers.instruction_pointer);
+            return true;
+          }};
+  dwfl_attach_state(dwfl_.get(), nullptr, pid_, &kCallbacks, this);
 }
 
 std::vector<LoadedFile> AddressSpace::files() const {
@@ -105,20 +155,44 @@ std::optional<LoadedFile> AddressSpace::file_named(std::string_view prefix) cons
   return std::nullopt;
 }
 
-std::vector<NativeFrame> AddressSpace::unwind(pid_t thread) {
-  std::vector<NativeFrame> frames;
-  const auto add = [](Dwfl_Frame* state, void* list) -> int {
-    auto& all = *static_cast<std::vector<NativeFrame>*>(list);
-    Dwarf_Addr address = 0;
-    bool is_exact = false;
-    if (!dwfl_frame_pc(state, &address, &is_exact)) return DWARF_CB_ABORT;
-    all.push_back({address, is_exact ? AddressKind::exact : AddressKind::return_address});
-    return all.size() < kMostNativeFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
-  };
-  dwfl_getthread_frames(dwfl_.get(), thread, add, &frames);
-  for (NativeFrame& frame : frames) {
-    if (Dwfl_Module* module = dwfl_addrmodule(dwfl_.get(), frame.address)) frame.file.emplace(module);
+std::optional<LoadedFile> AddressSpace::file_at(uint64_t address) const {
+  Dwfl_Module* module = dwfl_addrmodule(dwfl_.get(), address);
+  Dwarf_Addr begin = 0;
+  Dwarf_Addr end = 0;
+  // libdw answers with the last file for any address above it.
+  dwfl_module_info(module, nullptr, &begin, &end, nullptr, nullptr, nullptr, nullptr);
+  return begin <= address && address < end ? std::optional(LoadedFile(module)) : std::nullopt;
+}
+
+std::optional<FrameRule> AddressSpace::rule_at(uint64_t instruction) const {
+  for (const auto table_of : {dwfl_module_eh_cfi, dwfl_module_dwarf_cfi}) {
+    Dwarf_Addr bias = 0;
+    Dwarf_CFI* table = table_of(dwfl_addrmodule(dwfl_.get(), instruction), &bias);
+    Dwarf_Frame* frame = nullptr;
+    if (dwarf_cfi_addrframe(table, instruction - bias, &frame) != 0) continue;
+    const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owner(frame, std::free);
+    return rule_of(frame, bias);
   }
+  return std::nullopt;
+}
+
+std::vector<NativeFrame> AddressSpace::unwind(const machine::FrameRegisters& registers) {
+  unwound_from_ = registers;
+  last_read_ = registers.by_dwarf_number.at(machine::kDwarfStackPointer) - sizeof(uint64_t);
+  std::vector<NativeFrame> frames;
+  auto add = [&](Dwfl_Frame* state) {
+    // libdw tells a frame's registers only from 0.188, but the last word that it read to get here is the return
+    // address.
+    NativeFrame frame{.stack_pointer = last_read_ + sizeof(uint64_t)};
+    bool is_exact = false;
+    if (!dwfl_frame_pc(state, &frame.address, &is_exact)) return DWARF_CB_ABORT;
+    if (is_exact) frame.kind = AddressKind::exact;
+    frame.file = file_at(frame.address);
+    frames.push_back(frame);
+    return frames.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
+  };
+  const auto call = [](Dwfl_Frame* state, void* visit) -> int { return (*static_cast<decltype(add)*>(visit))(state); };
+  dwfl_getthread_frames(dwfl_.get(), pid_, call, &add);
   return frames;
 }
 

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analyzer/attach/machine.h"
 #include "analyzer/symbols/symbolizer.h"
 
 struct Dwfl;
@@ -42,11 +43,29 @@ struct NativeFrame {
   uint64_t address = 0;
   AddressKind kind = AddressKind::return_address;
   std::optional<LoadedFile> file;
+  uint64_t stack_pointer = 0;
+
+  // A return address may already belong to the next function.
+  [[nodiscard]] uint64_t instruction() const { return address - (kind == AddressKind::return_address ? 1 : 0); }
+};
+
+// What the unwind tables say of a range of instructions.
+struct FrameRule {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  int base_register = -1;  // the caller's stack pointer is this one plus the offset; -1 for an expression
+  int64_t base_offset = 0;
+  uint64_t saved_bytes = 0;  // how far below the caller's stack pointer the saved registers reach
+  bool is_outermost = false;
 };
 
 class AddressSpace {
  public:
+  static constexpr size_t kMostFrames = 1024;
+
   explicit AddressSpace(pid_t pid);
+  AddressSpace(const AddressSpace&) = delete;
+  AddressSpace& operator=(const AddressSpace&) = delete;
 
   [[nodiscard]] pid_t pid() const { return pid_; }
 
@@ -54,9 +73,11 @@ class AddressSpace {
   void refresh();
   [[nodiscard]] std::vector<LoadedFile> files() const;  // by address
   [[nodiscard]] std::optional<LoadedFile> file_named(std::string_view prefix) const;
+  [[nodiscard]] std::optional<LoadedFile> file_at(uint64_t address) const;
+  [[nodiscard]] std::optional<FrameRule> rule_at(uint64_t instruction) const;
 
-  // The innermost first. The thread must be a stopped Tracee.
-  std::vector<NativeFrame> unwind(pid_t thread);
+  // The innermost first. It ends early at a frame that needs an unknown register.
+  std::vector<NativeFrame> unwind(const machine::FrameRegisters& registers);
 
   // It is short where the memory cannot be read.
   [[nodiscard]] std::string read(uint64_t address, size_t size) const;
@@ -70,7 +91,11 @@ class AddressSpace {
   }
 
  private:
+  void prepare_unwinding();
+
   pid_t pid_;
+  machine::FrameRegisters unwound_from_;
+  uint64_t last_read_ = 0;
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> dwfl_;
 };
 

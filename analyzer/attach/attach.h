@@ -5,8 +5,11 @@
 
 #include <chrono>
 #include <string>
+#include <string_view>
 
 namespace cudatrace {
+
+inline constexpr std::string_view kOtherWay = "start it with cudatrace run instead";
 
 struct AttachRequest {
   pid_t pid = 0;

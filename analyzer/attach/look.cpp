@@ -2,37 +2,85 @@
 
 #include <sys/stat.h>
 
-#include <future>
+#include <algorithm>
+#include <chrono>
+#include <optional>
+#include <thread>
 
 #include "analyzer/attach/address_space.h"
 #include "analyzer/attach/procfs.h"
 #include "analyzer/attach/python_stacks.h"
-#include "analyzer/attach/tracee.h"
+#include "analyzer/attach/seccomp.h"
+#include "analyzer/attach/sleeper.h"
+#include "analyzer/attach/tracer.h"
 #include "analyzer/model/process/stacks.h"
+#include "analyzer/support/error.h"
 
 namespace cudatrace {
 namespace {
 
-constexpr std::chrono::milliseconds kTimeToStop(500);
-
 struct Glimpse {
-  enum class Result { seen, ended, would_not_stop };
-  Result result = Result::seen;
   std::vector<NativeFrame> native;
   Stack python;
+  std::optional<Sleeper> uninterruptible;  // set when it was in such a sleep
 };
 
-// A thread that will not stop cannot be detached either, except by the end of its tracer, so each gets its own.
+bool is_same_place(const Glimpse& one, const Glimpse& other) {
+  return std::ranges::equal(one.native, other.native, {}, &NativeFrame::address, &NativeFrame::address) &&
+         std::ranges::equal(one.python, other.python, {}, &Frame::line, &Frame::line);
+}
+
+// Nothing for a thread that falls asleep first. Throws InputError for one that cannot be stopped.
+std::optional<Glimpse> glimpse_by_stopping(AddressSpace& space, const PythonStacks& python, pid_t id) {
+  constexpr std::chrono::seconds kLongestStop(2);
+  TracerProcess helper(space.pid(), [&](Tracer& tracer) {
+    const Tracee* thread = Sleeper::find(id) ? nullptr : tracer.hold(id);
+    if (thread == nullptr) return tracer.answer({});
+    tracer.answer({reinterpret_cast<const char*>(&thread->registers()), sizeof(machine::Registers)});
+    static_cast<void>(tracer.is_dismissed(kLongestStop));
+  });
+  machine::Registers registers{};
+  if (helper.answer().copy(reinterpret_cast<char*>(&registers), sizeof registers) == 0) return std::nullopt;
+  return Glimpse{space.unwind(machine::frame_registers(registers)),
+                 python.of_thread(machine::thread_pointer(registers))};
+}
+
+// A sleeping thread is read as it lies. One that keeps waking is believed when it is twice seen at the same place.
 Glimpse glimpse(AddressSpace& space, const PythonStacks& python, pid_t id) {
-  const DeferredSignals deferred;
-  const auto copy_stacks = [&]() -> Glimpse {
-    Tracee thread(id);
-    if (!thread.stop(deadline_in(kTimeToStop))) {
-      return {thread.has_ended() ? Glimpse::Result::ended : Glimpse::Result::would_not_stop};
+  constexpr int kTries = 40;
+  constexpr int kTriesBeforeStop = 4;
+  constexpr std::chrono::microseconds kBetweenTries(200);
+  const uint64_t thread_pointer = thread_pointer_of(space, id);
+  // An unknown filter might forbid the calls that finish a transfer.
+  bool may_stop = seccomp::can_be_known(id);
+  std::optional<Glimpse> doubtful;
+  for (int tries = 1; tries <= kTries && procfs::is_alive(id); ++tries) {
+    if (const std::optional<Sleeper> sleeper = Sleeper::find(id)) {
+      Glimpse seen{sleeper->unwind(space), python.of_thread(thread_pointer)};
+      if (procfs::status(id, "State").starts_with('D')) seen.uninterruptible = sleeper;
+      if (!sleeper->has_run() || (doubtful && is_same_place(seen, *doubtful))) return seen;
+      doubtful = std::move(seen);
+    } else if (tries >= kTriesBeforeStop && may_stop) {
+      try {
+        if (std::optional<Glimpse> seen = glimpse_by_stopping(space, python, id)) return *seen;
+      } catch (const InputError&) {
+        may_stop = false;  // A debugger has it, for example.
+      }
+    } else {
+      std::this_thread::sleep_for(kBetweenTries);
     }
-    return {.native = space.unwind(id), .python = python.of_thread(machine::thread_pointer(thread.registers()))};
-  };
-  return std::async(std::launch::async, copy_stacks).get();
+  }
+  // The reader of Python's frames trusts no pointer, so it can read those of a thread that moves.
+  return {.python = python.of_thread(thread_pointer)};
+}
+
+// A read from a disk cannot be interrupted either, but soon ends.
+bool stays_uninterruptible(const Glimpse& seen, Deadline deadline) {
+  while (seen.uninterruptible && !seen.uninterruptible->has_run()) {
+    if (has_passed(deadline)) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return false;
 }
 
 BinaryId identity_of(pid_t pid, const LoadedFile& file) {
@@ -66,11 +114,13 @@ ProcessNow look_at(pid_t pid, Symbolizer& symbolizer) {
   // Symbols are slow to read, and the threads should be seen at nearly one moment.
   std::vector<std::pair<pid_t, Glimpse>> glimpses;
   for (const pid_t thread : procfs::threads(pid)) glimpses.emplace_back(thread, glimpse(space, python, thread));
+  const Deadline stuck = deadline_in(std::chrono::milliseconds(500));
   for (const auto& [thread, seen] : glimpses) {
-    if (seen.result == Glimpse::Result::ended) continue;
+    const std::string name = procfs::status(thread, "Name");
+    if (name.empty() && seen.native.empty()) continue;
     now.threads.push_back({.thread = static_cast<uint32_t>(thread),
-                           .name = procfs::status(thread, "Name"),
-                           .is_stuck_in_kernel = seen.result == Glimpse::Result::would_not_stop,
+                           .name = name,
+                           .is_stuck_in_kernel = stays_uninterruptible(seen, stuck),
                            .stack = with_python_frames(symbolized(pid, seen.native, symbolizer), seen.python)});
   }
   return now;

@@ -8,8 +8,8 @@
 
 namespace cudatrace {
 
-// Each thread is stopped in turn, for as long as it takes to copy its stack. Throws InputError when that is not
-// allowed.
+// A sleeping thread is read without being stopped, and a running one is stopped for as long as it takes to copy its
+// stack. Throws InputError without ptrace rights.
 ProcessNow look_at(pid_t pid, Symbolizer& symbolizer);
 
 }  // namespace cudatrace

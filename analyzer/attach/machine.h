@@ -1,40 +1,73 @@
-// All that attaching knows about the processor. x86_64.cpp implements it.
+// All that attaching knows about the processor. arch/ implements it.
 #pragma once
 
 #include <sys/user.h>
 
+#include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+
+namespace cudatrace {
+class AddressSpace;
+}
 
 namespace cudatrace::machine {
 
 using Registers = user_regs_struct;
 
 bool runs_native_code(const Registers& registers);  // rather than that of a 32-bit program
-uint64_t instruction_pointer(const Registers& registers);
-uint64_t stack_pointer(const Registers& registers);
 uint64_t thread_pointer(const Registers& registers);
+inline constexpr int kThreadBlockSize = 2304;
+// Whether glibc keeps a thread's control block at this address.
+bool is_thread_pointer(const AddressSpace& space, uint64_t address);
 
-// The call that a stopped thread is coming out of.
 struct SystemCall {
   long number = 0;
-  uint64_t second_argument = 0;
-  uint64_t third_argument = 0;
+  std::array<uint64_t, 6> arguments{};
   long result = 0;
 
   // Whether the thread was asleep in it, and will go back to sleep.
   [[nodiscard]] bool is_interrupted() const;
+  // Whether it will do so through restart_syscall, which knows how much of a timeout is left.
+  [[nodiscard]] bool is_resumed() const;
 };
-std::optional<SystemCall> system_call(const Registers& registers);
 
-// Makes the kernel repeat the call, unless a signal handler runs first.
-void repeat_system_call(Registers& registers);
+// With this result the kernel repeats a call, unless a signal handler runs first. Programs never see it.
+inline constexpr long kRepeatUnlessHandled = -514;
+
+// The call that a stopped thread is entering or coming out of. One that it is entering has the result -ENOSYS.
+std::optional<SystemCall> system_call(const Registers& registers);
+Registers with_system_call(Registers registers, const SystemCall& call);
+// Takes a thread that is coming out of a call back to the instruction that made it, to make this one.
+Registers about_to_call(Registers registers, const SystemCall& call);
+
+// The registers from which a stack is unwound. Those that are not known are absent.
+struct FrameRegisters {
+  uint64_t instruction_pointer = 0;
+  std::map<int, uint64_t> by_dwarf_number;
+};
+extern const int kDwarfStackPointer;
+extern const int kDwarfFramePointer;
+FrameRegisters frame_registers(const Registers& registers);
+// Those that a call's arguments give away. vfork keeps its return address in one of them.
+std::map<int, uint64_t> argument_registers(const SystemCall& call);
+
+// A function that keeps a frame pointer has it point at a record of two words: its caller's, and the return address.
+struct Prologue {
+  uint64_t function = 0;
+  uint64_t frame_size = 0;  // from the stack pointer up to that record, before any alloca or realignment
+};
+std::optional<Prologue> prologue_of(const AddressSpace& space, uint64_t instruction);
+
+// The function that the instruction before `address` calls: nothing when that is no call, and 0 when it is indirect.
+std::optional<uint64_t> callee_before(const AddressSpace& space, uint64_t address);
 
 // The work that a borrowed thread does: `dlsym(dlopen(library), function)(argument)`. The function returns null or a
 // complaint.
-struct Errand {
+struct RemoteCall {
   std::string library;
   std::string function;
   std::string argument;
@@ -42,31 +75,30 @@ struct Errand {
   uint64_t dlsym = 0;
   uint64_t dlerror = 0;
   uint64_t errno_location = 0;
-  int64_t dlerror_state = 0;  // the distance from errno to the thread's pending dlerror; 0 when unknown
+  uint64_t dlerror_slot = 0;        // the word that points to the thread's pending dlerror; 0 when there is none
+  bool is_slot_from_errno = false;  // that is its distance from errno, and not its address
 };
 
-// Code that runs an errand on a stack of its own, with signals blocked, and then puts the thread back as it was. It
-// needs no help from a tracer, so a single change of registers commits a thread to all of it.
+// Code that makes a remote call on a stack of its own, with signals blocked, and then puts the thread back as it was.
+// It needs no help from a tracer, so a single change of registers commits a thread to all of it. Its input follows its
+// code, so it writes nothing to the thread's stack, which may be full.
 class Trampoline {
  public:
   // The system calls by which a tracer can follow it.
   enum class Stage {
     other,
-    began,     // it is blocking signals, and has changed nothing before
+    began,     // it is blocking signals; until then the thread can be put back by its registers alone
     answered,  // complaint() is valid
     ending,    // it is unblocking signals, and only the general registers remain to be restored
   };
 
-  struct Departure {
-    Registers registers;
-    std::string stack;  // belongs at the stack pointer of those registers
-  };
-
   static std::string_view code();
+  // The code and its input, in whole words. It works at any address.
+  static std::string image(const Registers& from, const RemoteCall& call);
 
   explicit Trampoline(uint64_t address) : address_(address) {}
 
-  [[nodiscard]] Departure depart(const Registers& from, const Errand& errand) const;
+  [[nodiscard]] Registers entered_from(Registers registers) const;
   [[nodiscard]] Stage stage(const Registers& registers) const;
   static uint64_t complaint(const Registers& registers);  // the address of the loader's or the function's, or 0
 

@@ -1,5 +1,6 @@
 #include "analyzer/attach/procfs.h"
 
+#include <elf.h>
 #include <fmt/core.h>
 #include <linux/capability.h>
 #include <unistd.h>
@@ -43,10 +44,6 @@ std::vector<pid_t> numbered_entries(const std::string& folder) {
 
 int status_number(pid_t pid, std::string_view key) { return std::atoi(status(pid, key).c_str()); }
 
-bool has_ptrace_capability() {
-  return (std::strtoull(status(getpid(), "CapEff").c_str(), nullptr, 16) >> CAP_SYS_PTRACE & 1) != 0;
-}
-
 int yama_scope() {
   int scope = 0;
   std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> scope;
@@ -81,9 +78,29 @@ std::string mapped_trace(pid_t pid) {
   return {};
 }
 
-std::string status(pid_t pid, std::string_view key) {
-  return std::string(trimmed(value_after(pieces_of(path_of(pid, "status"), '\n'), std::string(key) + ":")));
+std::string file(pid_t thread, std::string_view name) {
+  std::string text;
+  std::getline(std::ifstream(path_of(thread, name)), text, '\0');
+  return text;
 }
+
+std::string value(pid_t thread, std::string_view name, std::string_view key) {
+  const std::string text = file(thread, name);
+  for (const std::string_view line : split(text, '\n')) {
+    const size_t colon = line.find(':');
+    if (colon != line.npos && trimmed(line.substr(0, colon)) == key)
+      return std::string(trimmed(line.substr(colon + 1)));
+  }
+  return {};
+}
+
+std::string status(pid_t pid, std::string_view key) { return value(pid, "status", key); }
+
+bool has_bit(pid_t thread, std::string_view key, int bit) {
+  return (std::strtoull(status(thread, key).c_str(), nullptr, 16) >> bit & 1) != 0;
+}
+
+bool is_32_bit(pid_t pid) { return std::ifstream(path_of(pid, "exe")).seekg(EI_CLASS).get() == ELFCLASS32; }
 
 std::string variable(pid_t pid, std::string_view name) {
   return value_after(pieces_of(path_of(pid, "environ"), '\0'), std::string(name) + "=");
@@ -96,9 +113,13 @@ std::string executable(pid_t pid) {
   return std::filesystem::read_symlink(path_of(pid, "exe"), unknown);
 }
 
+bool is_alive(pid_t thread) { return status(thread, "State").find_first_of("RSDTt") == 0; }
+
 std::vector<pid_t> threads(pid_t pid) {
   std::vector<pid_t> all = numbered_entries(path_of(pid, "task"));
-  std::erase_if(all, [](pid_t thread) { return status(thread, "State").find_first_of("RSDTt") != 0; });
+  std::erase_if(all, [](pid_t thread) { return !is_alive(thread); });
+  // io_uring's workers run none of the program's code, and cannot be traced.
+  std::erase_if(all, [](pid_t thread) { return file(thread, "comm").starts_with("iou-"); });
   return all;
 }
 
@@ -143,7 +164,7 @@ std::string why_tracing_is_refused(pid_t pid) {
   if (scope == kNeverAllowed) {
     return lead + ": kernel.yama.ptrace_scope is 3 until the next boot; start the program with cudatrace run instead";
   }
-  if (has_ptrace_capability()) {
+  if (has_bit(getpid(), "CapEff", CAP_SYS_PTRACE)) {
     return lead + ": a seccomp filter or a security module forbids it; start the program with cudatrace run instead";
   }
   const std::string remedy = geteuid() == 0 ? "start the container with --cap-add SYS_PTRACE" : "use sudo";

@@ -46,9 +46,8 @@ PythonStacks::PythonStacks(const AddressSpace& space) : space_(space) {
 // pointer, or from 3.15 in a thread-local variable, which lies just below. The state in turn holds that pointer, as its
 // thread's ID. This spares knowing the interpreter's list of threads, whose place changes even between patch releases.
 Stack PythonStacks::of_thread(uint64_t thread_pointer) const {
-  constexpr int kThreadBlockSize = 2304;
   constexpr int kThreadLocalsSearched = 2048;
-  for (int offset = -kThreadLocalsSearched; layout_ != nullptr && offset < kThreadBlockSize;
+  for (int offset = -kThreadLocalsSearched; layout_ != nullptr && offset < machine::kThreadBlockSize;
        offset += int{sizeof(uint64_t)}) {
     const auto state = space_.field<uint64_t>(thread_pointer, offset);
     if (state == 0 || space_.field<uint64_t>(state, layout_->thread_id) != thread_pointer) continue;

@@ -17,7 +17,7 @@ class PythonStacks {
   // Whether the process has an interpreter whose structures are not known.
   [[nodiscard]] bool is_unsupported() const { return code_type_ != 0 && layout_ == nullptr; }
 
-  // The thread must be stopped. The stack is empty when it runs no Python.
+  // The thread must not move meanwhile. The stack is empty when it runs no Python.
   [[nodiscard]] Stack of_thread(uint64_t thread_pointer) const;
 
  private:

@@ -16,8 +16,8 @@ bool is_named(std::string_view path, std::initializer_list<std::string_view> pre
 
 // A thread that waits for one lock may hold another. glibc's conditions and semaphores wait in other ways, or for 0.
 bool waits_for_lock(const machine::SystemCall& call) {
-  return call.number == SYS_futex && (call.second_argument & FUTEX_CMD_MASK) == FUTEX_WAIT &&
-         static_cast<uint32_t>(call.third_argument) != 0;
+  return call.number == SYS_futex && (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
+         static_cast<uint32_t>(call.arguments[2]) != 0;
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ const SafePoints::Known& SafePoints::known(const NativeFrame& frame) {
 }
 
 // libc's inner functions have no names, so a place in it is judged by the shape of the stack and by the system call.
-Safety SafePoints::judge(std::span<const NativeFrame> frames, const machine::Registers& registers) {
+Safety SafePoints::judge(std::span<const NativeFrame> frames, const std::optional<machine::SystemCall>& call) {
   size_t innermost_in_libc = 0;
   size_t calls_out_of_libc = 0;
   bool is_in_allocator = false;
@@ -56,11 +56,12 @@ Safety SafePoints::judge(std::span<const NativeFrame> frames, const machine::Reg
     if (file.part == Part::libc && inner != Part::libc) ++calls_out_of_libc;
     is_in_allocator = is_in_allocator || file.part == Part::allocator;
     inner = file.part;
+    // A coroutine's stack ends at such a place, and what is unwound beyond it is the stack of the coroutine's maker.
+    if (file.part == Part::libc && i > innermost_in_libc && !space_.rule_at(frames[i].instruction())) break;
   }
   // libc starts every thread. A second call out of it is a signal handler or a callback, under who knows which lock.
   if (innermost_in_libc == frames.size() || calls_out_of_libc > 1) return Safety::unsafe;
 
-  const auto call = machine::system_call(registers);
   if (call && call->is_interrupted()) return waits_for_lock(*call) ? Safety::unsafe : Safety::safe;
   if (is_in_allocator) return Safety::unsafe;
   const bool is_in_thin_wrapper = innermost_in_libc == 1 && call && call->number != SYS_futex;

@@ -1,7 +1,8 @@
-// Whether a stopped thread is at a place from which a library can be loaded.
+// Whether a thread is at a place from which a library can be loaded.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,7 +21,13 @@ enum class Safety {
 
 class SafePoints {
  public:
-  Safety judge(std::span<const NativeFrame> frames, const machine::Registers& registers);
+  explicit SafePoints(const AddressSpace& space) : space_(space) {}
+
+  // `call` is the one that the thread sleeps in or is coming out of.
+  Safety judge(std::span<const NativeFrame> frames, const std::optional<machine::SystemCall>& call);
+  bool is_in_libc(std::span<const NativeFrame> frames) {
+    return !frames.empty() && known(frames[0]).part == Part::libc;
+  }
 
  private:
   enum class Part { program, libc, loader, allocator };
@@ -31,6 +38,7 @@ class SafePoints {
 
   const Known& known(const NativeFrame& frame);
 
+  const AddressSpace& space_;
   std::map<std::pair<std::string, uint64_t>, Known> files_;  // by path and bias
 };
 

@@ -7,10 +7,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <utility>
 
 #include "analyzer/attach/procfs.h"
+#include "analyzer/attach/seccomp.h"
+#include "analyzer/attach/transfers.h"
 #include "analyzer/support/error.h"
 
 namespace cudatrace {
@@ -29,34 +33,23 @@ bool transfer_registers(int request, pid_t thread, machine::Registers& registers
   return trace(request, thread, NT_PRSTATUS, reinterpret_cast<uint64_t>(&place));
 }
 
-sigset_t set_of(std::initializer_list<int> signals) {
-  sigset_t set;
-  sigemptyset(&set);
-  for (const int signal : signals) sigaddset(&set, signal);
-  return set;
-}
-
 }  // namespace
 
-DeferredSignals::DeferredSignals() {
-  const sigset_t deferred = set_of({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP});
-  pthread_sigmask(SIG_BLOCK, &deferred, &before_);
+void wait_for_any_tracee() {
+  constexpr timespec kLongestNap{.tv_nsec = 5'000'000};
+  sigset_t child;
+  sigemptyset(&child);
+  sigaddset(&child, SIGCHLD);
+  sigtimedwait(&child, nullptr, &kLongestNap);
 }
 
-DeferredSignals::~DeferredSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-Tracee::Tracee(pid_t thread) : id_(thread) {
+Tracee::Tracee(const AddressSpace& space, pid_t thread) : space_(space), id_(thread) {
   if (trace(PTRACE_SEIZE, id_, 0, PTRACE_O_TRACESYSGOOD)) return;
   // A thread that is ending is refused in the same words as one that may not be traced.
-  if (errno != ESRCH && procfs::status(id_, "State").find_first_of("RSDTt") == 0) {
+  if (errno != ESRCH && procfs::is_alive(id_)) {
     throw InputError("{}", procfs::why_tracing_is_refused(id_));
   }
   state_ = State::ended;
-}
-
-Tracee::~Tracee() {
-  if (state_ == State::running) stop(deadline_in(std::chrono::milliseconds(100)));
-  if (state_ == State::stopped) trace(PTRACE_DETACH, id_, 0, signal_);
 }
 
 bool Tracee::stop(Deadline deadline) {
@@ -68,10 +61,12 @@ bool Tracee::stop(Deadline deadline) {
     if (event == Event::timed_out) return false;
     if (event != Event::stopped) continue;
     // A stop makes a few calls fail, epoll_wait among them, and a program that handles no signals does not expect it.
-    const auto call = machine::system_call(registers_);
-    if (call && call->result == -EINTR && call->number != SYS_close && !is_suspended_) {
-      machine::repeat_system_call(registers_);
-      set_registers(registers_);
+    // Others go on through restart_syscall, which a seccomp filter may kill for.
+    auto call = machine::system_call(registers_);
+    const bool has_failed = call && call->result == -EINTR && call->number != SYS_close;
+    if (!is_suspended_ && (has_failed || (call && call->is_resumed() && !seccomp::allows(id_, SYS_restart_syscall)))) {
+      call->result = machine::kRepeatUnlessHandled;
+      set_registers(machine::with_system_call(registers_, *call));
     }
     return true;
   }
@@ -86,9 +81,7 @@ void Tracee::resume(int request) {
 }
 
 Tracee::Event Tracee::wait(Deadline deadline) {
-  const sigset_t child = set_of({SIGCHLD});
-  constexpr timespec kLongestNap{.tv_nsec = 10'000'000};
-  for (int status = 0;; sigtimedwait(&child, nullptr, &kLongestNap)) {
+  for (int status = 0;; wait_for_any_tracee()) {
     const pid_t changed = waitpid(id_, &status, __WALL | WNOHANG);
     if (changed > 0 && WIFSTOPPED(status)) return note_stop(status);
     if (changed != 0) break;
@@ -108,6 +101,69 @@ Tracee::Event Tracee::note_stop(int status) {
   if (WSTOPSIG(status) == kSystemCallTrap) return Event::system_call;
   signal_ = WSTOPSIG(status);
   return Event::signal;
+}
+
+bool Tracee::let_go() {
+  const Deadline at_once = deadline_in({});
+  if (state_ == State::running && !final_registers_) stop(at_once);
+  if (state_ == State::stopped && !final_registers_) {
+    final_registers_ = registers_;
+    carry_on();
+  }
+  while (state_ == State::running) {
+    if (is_inside_call_ && is_time_up()) trace(PTRACE_INTERRUPT, id_);
+    const Event event = final_registers_ ? wait(at_once) : Event::timed_out;
+    if (event == Event::timed_out) return false;
+    carry_on_after(event);
+  }
+  if (state_ == State::stopped && set_registers(*final_registers_)) trace(PTRACE_DETACH, id_, 0, signal_);
+  return true;
+}
+
+// Job control and a signal with a handler would have ended the call anyway. An ignored signal interrupts it only
+// because the thread is traced.
+bool Tracee::would_be_interrupted() const {
+  return is_suspended_ || (signal_ != 0 && procfs::has_bit(id_, "SigCgt", signal_ - 1));
+}
+
+// Starts the call that does what is left of the program's, if the kernel would not do that by itself.
+void Tracee::carry_on() {
+  std::optional<machine::SystemCall> call = machine::system_call(*final_registers_);
+  if (!call || would_be_interrupted() || !machine::runs_native_code(registers_)) return;
+  std::optional<machine::SystemCall> rest;
+  if (!call->is_interrupted()) {
+    timeout_.reset();
+    rest = rest_of_transfer(space_, id_, *call);
+  } else if (!timeout_ || call->is_resumed()) {
+    return;
+  } else if (timeout_->may_change_argument) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(timeout_->end - std::chrono::steady_clock::now());
+    call->arguments.at(timeout_->timeout.milliseconds_argument) = std::max<int64_t>(left.count(), 0);
+    final_registers_ = machine::with_system_call(*final_registers_, *call);
+  } else {
+    rest = call;
+  }
+  if (!rest || (rest->number != call->number && !seccomp::allows(id_, rest->number))) return;
+  if (set_registers(machine::about_to_call(*final_registers_, *rest))) step();
+}
+
+// The thread is left stopped once the program's call is over.
+void Tracee::carry_on_after(Event event) {
+  if (event == Event::ended || would_be_interrupted()) return;
+  if (event == Event::system_call) is_inside_call_ = !is_inside_call_;
+  if (event != Event::system_call || is_inside_call_) return step();
+
+  const machine::SystemCall rest = machine::system_call(registers_).value();
+  machine::SystemCall call = machine::system_call(*final_registers_).value();
+  const bool is_interrupted = rest.is_interrupted() || rest.result == -EINTR;
+  if (is_interrupted && !is_time_up()) return carry_on();
+  if (timeout_) {
+    call.result = is_interrupted ? timeout_->timeout.result : rest.result;
+  } else {
+    call.result += std::max(rest.result, 0L);
+  }
+  final_registers_ = machine::with_system_call(*final_registers_, call);
+  if (rest.result > 0) carry_on();
 }
 
 bool Tracee::set_registers(const machine::Registers& registers) {

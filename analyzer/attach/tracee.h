@@ -1,14 +1,17 @@
-// One thread of another process, under ptrace. If this process dies, the kernel lets the thread run on.
+// One thread of another process, under ptrace. A stop interrupts the thread's system call as a signal would, and this
+// undoes that: a failed call is repeated, a transfer is finished, and a timeout ends when it would have.
 #pragma once
 
 #include <sys/types.h>
 
 #include <chrono>
-#include <csignal>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
+#include "analyzer/attach/address_space.h"
 #include "analyzer/attach/machine.h"
+#include "analyzer/attach/waits.h"
 
 namespace cudatrace {
 
@@ -17,29 +20,24 @@ using Deadline = std::chrono::steady_clock::time_point;
 inline Deadline deadline_in(std::chrono::milliseconds time) { return std::chrono::steady_clock::now() + time; }
 inline bool has_passed(Deadline deadline) { return std::chrono::steady_clock::now() >= deadline; }
 
-// Every Tracee needs one around it. It puts off Ctrl-C, Ctrl-Z and their kin, which would otherwise leave the other
-// process stopped or its system calls unrepaired, and it keeps SIGCHLD for Tracee to wait on.
-class DeferredSignals {
- public:
-  DeferredSignals();
-  DeferredSignals(const DeferredSignals&) = delete;
-  DeferredSignals& operator=(const DeferredSignals&) = delete;
-  ~DeferredSignals();
+// Returns when a tracee may have stopped, or after a moment. SIGCHLD must be blocked.
+void wait_for_any_tracee();
 
- private:
-  sigset_t before_{};
+struct RunningTimeout {
+  Timeout timeout;
+  Deadline end;
+  bool may_change_argument = false;  // the program does not look at that register again
 };
 
+// Only a Tracer makes these.
 class Tracee {
  public:
   enum class Event { stopped, system_call, signal, ended, timed_out };
 
   // The thread runs on until stop(). Throws InputError when tracing it is not allowed.
-  explicit Tracee(pid_t thread);
+  Tracee(const AddressSpace& space, pid_t thread);
   Tracee(const Tracee&) = delete;
   Tracee& operator=(const Tracee&) = delete;
-  // A thread that never stopped stays traced until the thread that made this ends.
-  ~Tracee();
 
   [[nodiscard]] pid_t id() const { return id_; }
   [[nodiscard]] bool has_ended() const { return state_ == State::ended; }
@@ -47,10 +45,15 @@ class Tracee {
 
   // Brings it to a stop from which it can be sent anywhere. False when it ends or the deadline passes first.
   bool stop(Deadline deadline);
+  // That of the wait in which it was stopped.
+  void keep_timeout(const RunningTimeout& timeout) { timeout_ = timeout; }
 
   // Lets it run to the next edge of a system call, and hands on the signal that it last stopped for.
   void step();
   Event wait(Deadline deadline);
+
+  // It never waits, and must be called until it returns true. Meanwhile the thread goes on with its system call.
+  bool let_go();
 
   // These need it stopped. The last two return whether they succeeded.
   [[nodiscard]] const machine::Registers& registers() const { return registers_; }
@@ -63,11 +66,20 @@ class Tracee {
   void resume(int request);
   Event note_stop(int status);
 
+  [[nodiscard]] bool would_be_interrupted() const;
+  void carry_on();
+  void carry_on_after(Event event);
+  [[nodiscard]] bool is_time_up() const { return timeout_ && has_passed(timeout_->end); }
+
+  const AddressSpace& space_;
   pid_t id_;
   State state_ = State::running;
   bool is_suspended_ = false;
   int signal_ = 0;
   machine::Registers registers_{};
+  std::optional<RunningTimeout> timeout_;
+  std::optional<machine::Registers> final_registers_;  // those that the program will see, once let_go() has begun
+  bool is_inside_call_ = false;
 };
 
 }  // namespace cudatrace

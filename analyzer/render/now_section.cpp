@@ -54,6 +54,7 @@ Paragraph place_item(const Place& place, const Report& report, const Limits& lim
   const ThreadNow& thread = *place.first;
   std::string text = who_is_at(place, report, limits);
   if (thread.is_stuck_in_kernel) text += ": in a system call that cannot be interrupted";
+  if (thread.stack.empty() && !thread.is_stuck_in_kernel) text += ": its stack cannot be read without disturbing it";
   if (const std::string function = current_function(thread.stack); !function.empty()) text += ": in " + function;
   return {.text = std::move(text), .stack = limited_stack_rows(thread.stack, limits.stack_rows, limits)};
 }
@@ -66,8 +67,8 @@ Section now_section(const Report& report, const Limits& limits) {
   size_t helpers = 0;
   for (const ProcessNow& process : report.now) {
     for (const ThreadNow& thread : process.threads) {
-      const bool is_telling =
-          thread.thread == process.pid || thread.is_stuck_in_kernel || std::ranges::any_of(thread.stack, is_programs);
+      const bool is_telling = thread.thread == process.pid || thread.is_stuck_in_kernel || thread.stack.empty() ||
+                              std::ranges::any_of(thread.stack, is_programs);
       helpers += limits.fold && !is_telling ? 1 : 0;
       if (limits.fold && !is_telling) continue;
       Rows shown = limited_stack_rows(thread.stack, SIZE_MAX, limits);

@@ -8,6 +8,8 @@ target_link_libraries(attach_cuda_plugin PRIVATE fake_driver)
 
 add_executable(attach_churn churn.c)
 add_executable(attach_waits waits.c)
+add_executable(attach_confine confine.c)
+add_executable(attach_frames frames.c)
 add_executable(attach_static_waits waits.c)
 target_compile_definitions(attach_static_waits PRIVATE NO_LOADER)
 target_link_options(attach_static_waits PRIVATE -static)
@@ -29,16 +31,30 @@ target_compile_definitions(attach_future_shim PRIVATE AS_FUTURE_SHIM)
 target_link_libraries(attach_future_shim PRIVATE $<TARGET_FILE:attach_future_libc> -nostdlib)
 add_dependencies(attach_future_shim attach_future_libc)
 
-set(programs attach_churn attach_waits attach_static_waits attach_static_runtime attach_shared_runtime)
+set(programs attach_churn attach_confine attach_frames attach_waits attach_static_waits attach_static_runtime attach_shared_runtime)
 foreach(target IN LISTS programs ITEMS attach_cuda_plugin)
   shape_cuda_program(${target})
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} pthread)
 endforeach()
+target_compile_options(attach_frames PRIVATE -O2 -fno-omit-frame-pointer)
 add_custom_target(attach_programs)
 add_dependencies(attach_programs ${programs} attach_plugin attach_cuda_plugin attach_future_shim)
 
+if(CUDATRACE_GO)
+  set(go_program ${CMAKE_CURRENT_BINARY_DIR}/attach_go)
+  add_custom_command(OUTPUT ${go_program} DEPENDS waits.go
+    COMMAND ${CMAKE_COMMAND} -E env GOCACHE=${CMAKE_CURRENT_BINARY_DIR}/go-cache CGO_ENABLED=1 CC=${CMAKE_C_COMPILER}
+            ${CUDATRACE_GO} build -o ${go_program} ${CMAKE_CURRENT_SOURCE_DIR}/waits.go)
+  add_custom_target(attach_go_program ALL DEPENDS ${go_program})
+  add_dependencies(attach_programs attach_go_program)
+endif()
+
+add_executable(attach_tests seccomp_test.cpp tracee_test.cpp)
+target_link_libraries(attach_tests PRIVATE analyzer GTest::gtest_main)
+add_test(NAME attach.units COMMAND attach_tests)
+
 list(JOIN CUDATRACE_PYTHONS ":" pythons)
-foreach(suite harm refusals recording stacks)
+foreach(suite harm refusals recording seccomp stacks)
   add_test(NAME attach.${suite} COMMAND Python3::Interpreter -B -m unittest test_${suite}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_property(TEST attach.${suite} PROPERTY ENVIRONMENT

@@ -6,12 +6,14 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
 BUILD = Path(os.environ["BUILD"])
 PROGRAMS = BUILD / "tests/attach"
 PLUGIN = PROGRAMS / "libattach_plugin.so"
+WAITS = PROGRAMS / "attach_waits"
 CUDATRACE = BUILD / "bin/cudatrace"
 SHIM = BUILD / "lib/libcudatrace.so"
 FAKE_GPU = BUILD / "fake/fake_gpu"
@@ -22,6 +24,12 @@ def allow_tracing():
     """Under Yama only an ancestor may trace a process, unless the process says otherwise."""
     pr_set_ptracer, anyone = 0x59616D61, ctypes.c_ulong(-1)
     ctypes.CDLL(None).prctl(pr_set_ptracer, anyone, 0, 0, 0)
+
+
+def wait_until_asleep(program):
+    tasks = Path(f"/proc/{program.pid}/task")
+    while any(b"State:\tS" not in (task / "status").read_bytes() for task in tasks.iterdir()):
+        time.sleep(0.001)
 
 
 class AttachTest(unittest.TestCase):
@@ -74,6 +82,10 @@ class AttachTest(unittest.TestCase):
         self.assertIn(result.returncode, (0, 1), result.stderr)
         return json.loads(result.stdout)
 
-    def assert_unharmed(self, program):
+    def assert_refused(self, result, pattern):
+        self.assertEqual((result.returncode, result.stdout), (2, ""), result.stderr)
+        self.assertRegex(" ".join(result.stderr.split()), pattern)
+
+    def assert_unharmed(self, program, written=b""):
         output = program.communicate(timeout=PATIENCE_S)[0]
-        self.assertEqual((program.returncode, output), (0, b"unharmed\n"))
+        self.assertEqual((program.returncode, output), (0, written + b"unharmed\n"))

@@ -5,16 +5,10 @@ import shutil
 import signal
 import subprocess
 
-from harness import CUDATRACE, PLUGIN, PROGRAMS, AttachTest
-
-WAITS = PROGRAMS / "attach_waits"
+from harness import CUDATRACE, PLUGIN, PROGRAMS, WAITS, AttachTest
 
 
 class Refusals(AttachTest):
-    def assert_refused(self, result, pattern):
-        self.assertEqual((result.returncode, result.stdout), (2, ""), result.stderr)
-        self.assertRegex(" ".join(result.stderr.split()), pattern)
-
     def test_what_is_no_process(self):
         self.assert_refused(self.cudatrace("attach", "python"), "not a process ID")
         for verb in ("attach", "report"):

@@ -3,19 +3,11 @@
 import json
 import os
 import shlex
-import time
 from pathlib import Path
 
-from harness import FAKE_GPU, PROGRAMS, SHIM, AttachTest
+from harness import FAKE_GPU, PROGRAMS, SHIM, WAITS, AttachTest, wait_until_asleep
 
-WAITS = PROGRAMS / "attach_waits"
 RANK = PROGRAMS / "attach_shared_runtime"
-
-
-def wait_until_asleep(program):
-    tasks = Path(f"/proc/{program.pid}/task")
-    while any(b"State:\tS" not in (task / "status").read_bytes() for task in tasks.iterdir()):
-        time.sleep(0.001)
 
 
 class Stacks(AttachTest):
@@ -49,6 +41,17 @@ class Stacks(AttachTest):
         self.assertRegex(result.stdout, r"threads \d.*: in \w*poll\n")
         self.assertEqual(result.stdout.count("wait_as_worker"), 1)
         self.assert_unharmed(program)
+
+    def test_frames_that_need_the_frame_pointer(self):
+        for how in ("fixed", "variable", "aligned", "indirect", "tail", "running"):
+            with self.subTest(how):
+                program = self.start(PROGRAMS / "attach_frames", how)
+                if how != "running":
+                    wait_until_asleep(program)
+                (thread,) = self.report(program.pid)["now"][0]["threads"]
+                functions = [frame["function"] for frame in thread["stack"]]
+                innermost = "fixed" if how in ("indirect", "tail") else how
+                self.assertEqual(functions[:3], [innermost, "caller", "main"], thread)
 
     def test_a_folder_that_is_named_like_a_pid_wins(self):
         program = self.start(FAKE_GPU, RANK, "none")
