@@ -28,7 +28,6 @@ namespace {
 }
 
 void check_reachable(pid_t pid) {
-  if (pid == getpid()) throw InputError("process {} is this command itself", pid);
   if (procfs::is_in_other_namespace(pid, "mnt") || procfs::is_in_other_namespace(pid, "pid")) {
     const std::string pids = procfs::status(pid, "NSpid");
     throw InputError(
@@ -77,6 +76,8 @@ void check_filters(Tracer& tracer) {
 std::string load_at_safe_point(Tracer& tracer, const AttachRequest& request) {
   constexpr std::chrono::milliseconds kBetweenAttempts(20);
   const pid_t pid = tracer.space().pid();
+  if (!procfs::mapped_trace(pid).empty()) return {};  // Another command came first.
+  check_reachable(pid);
   SafePoints safe_points(tracer.space());
   bool had_sleepers = false;
   for (const Deadline deadline = deadline_in(request.patience); !has_passed(deadline) && !tracer.is_dismissed();
@@ -115,8 +116,9 @@ Attachment attach(const AttachRequest& request) {
   if (const std::string trace = procfs::mapped_trace(pid); !trace.empty()) {
     return {procfs::reachable_path(pid, trace), true};
   }
-  check_reachable(pid);
-  TracerProcess helper(pid, [&](Tracer& tracer) { tracer.answer(load_at_safe_point(tracer, request)); });
+  if (pid == getpid()) throw InputError("process {} is this command itself", pid);
+  TracerProcess helper(pid, request.patience,
+                       [&](Tracer& tracer) { tracer.answer(load_at_safe_point(tracer, request)); });
   if (const std::string complaint = helper.answer(); !complaint.empty()) throw_complaint(pid, complaint);
   return {procfs::mapped_trace(pid)};
 }

@@ -33,7 +33,7 @@ bool is_same_place(const Glimpse& one, const Glimpse& other) {
 // Nothing for a thread that falls asleep first. Throws InputError for one that cannot be stopped.
 std::optional<Glimpse> glimpse_by_stopping(AddressSpace& space, const PythonStacks& python, pid_t id) {
   constexpr std::chrono::seconds kLongestStop(2);
-  TracerProcess helper(space.pid(), [&](Tracer& tracer) {
+  TracerProcess helper(space.pid(), std::chrono::milliseconds(200), [&](Tracer& tracer) {
     const Tracee* thread = Sleeper::find(id) ? nullptr : tracer.hold(id);
     if (thread == nullptr) return tracer.answer({});
     tracer.answer({reinterpret_cast<const char*>(&thread->registers()), sizeof(machine::Registers)});

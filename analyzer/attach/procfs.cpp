@@ -156,6 +156,9 @@ pid_t process_of(pid_t id) {
 std::string why_tracing_is_refused(pid_t pid) {
   constexpr int kNeverAllowed = 3;
   if (const pid_t tracer = status_number(pid, "TracerPid"); tracer != 0 && status_number(tracer, "Tgid") != getpid()) {
+    if (status(tracer, "Name") == kHelperName) {
+      return fmt::format("another cudatrace command is still busy with process {}; try again later", pid);
+    }
     return fmt::format("process {} is already being traced by {} (pid {}); end that first", pid, status(tracer, "Name"),
                        tracer);
   }

@@ -10,6 +10,8 @@
 
 namespace cudatrace::procfs {
 
+inline constexpr const char* kHelperName = "ptrace-helper";  // of the process in which cudatrace uses ptrace
+
 struct Mapping {
   uint64_t begin = 0;
   uint64_t end = 0;

@@ -1,6 +1,8 @@
 #include "analyzer/attach/tracer.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,8 +11,10 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <thread>
 #include <vector>
 
+#include "analyzer/attach/procfs.h"
 #include "analyzer/run/helper.h"
 #include "analyzer/support/error.h"
 
@@ -38,9 +42,20 @@ std::string receive_message(int channel) {
   return message;
 }
 
-void serve(pid_t pid, int channel, const std::function<void(Tracer&)>& work) {
+// A thread can have only one tracer, so the helpers of several commands take turns. Anyone may hold this lock, which is
+// therefore not waited for beyond the deadline.
+Descriptor take_turn(pid_t pid, Deadline deadline) {
+  Descriptor process(open(fmt::format("/proc/{}", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  while (flock(process.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && !has_passed(deadline)) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return process;
+}
+
+void serve(pid_t pid, int channel, std::chrono::milliseconds patience, const std::function<void(Tracer&)>& work) {
   setsid();  // A signal to the command's process group must not reach it.
   std::signal(SIGCHLD, SIG_DFL);
+  Descriptor turn = take_turn(pid, deadline_in(patience));
   Tracer tracer(pid, channel);
   std::string failure;
   try {
@@ -49,6 +64,7 @@ void serve(pid_t pid, int channel, const std::function<void(Tracer&)>& work) {
     failure = reason_for(error);
   }
   tracer.release_all_but();
+  turn = Descriptor();
   if (!failure.empty()) send_message(channel, kFailure, failure);
   if (!tracer.let_go()) send_message(channel, kStayingBehind);
   while (!tracer.let_go()) wait_for_any_tracee();
@@ -96,10 +112,10 @@ bool Tracer::is_dismissed(std::chrono::milliseconds patience) const {
   return poll(&channel, 1, static_cast<int>(patience.count())) != 0;
 }
 
-TracerProcess::TracerProcess(pid_t pid, const std::function<void(Tracer&)>& work) {
+TracerProcess::TracerProcess(pid_t pid, std::chrono::milliseconds patience, const std::function<void(Tracer&)>& work) {
   auto ends = message_channel();
   const int theirs = ends.second.number();
-  helper_ = start_helper("ptrace-helper", {theirs}, [&] { serve(pid, theirs, work); });
+  helper_ = start_helper(procfs::kHelperName, {theirs}, [&] { serve(pid, theirs, patience, work); });
   if (helper_ < 0) throw InputError("cannot start a helper process: {}", std::strerror(errno));
   channel_ = std::move(ends.first);
 }

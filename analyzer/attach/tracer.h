@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <functional>
 #include <map>
 #include <string>
@@ -48,7 +49,8 @@ class Tracer {
 // The command's side.
 class TracerProcess {
  public:
-  TracerProcess(pid_t pid, const std::function<void(Tracer&)>& work);
+  // The work waits at most `patience` for that of another command on the same process.
+  TracerProcess(pid_t pid, std::chrono::milliseconds patience, const std::function<void(Tracer&)>& work);
   TracerProcess(const TracerProcess&) = delete;
   TracerProcess& operator=(const TracerProcess&) = delete;
   // Returns once no thread is stopped.

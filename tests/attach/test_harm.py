@@ -55,8 +55,6 @@ class Harm(AttachTest):
                     os.kill(helper, signal.SIGKILL)
             command.kill()
             command.wait()
-            while is_traced(program):
-                time.sleep(0.001)
             if round_number % 4 < 2:
                 self.attach(program)
             self.assert_unharmed(program)
@@ -105,6 +103,13 @@ class Harm(AttachTest):
             self.attach(program)
         for program in programs:
             self.assert_unharmed(program)
+
+    def test_two_commands_at_once(self):
+        program = self.start_churn(1)
+        first = self.start_attaching(program)
+        self.attach(program)
+        self.assertEqual(first.wait(PATIENCE_S), 0)
+        self.assert_unharmed(program)
 
     def test_a_go_program(self):
         if not (PROGRAMS / "attach_go").exists():

@@ -54,7 +54,7 @@ class Child {
 
   void stop_briefly(const std::function<void(Tracer&, Tracee&)>& meanwhile = [](Tracer&, Tracee&) {}) const {
     wait_until_asleep();
-    TracerProcess helper(pid_, [&](Tracer& tracer) {
+    TracerProcess helper(pid_, {}, [&](Tracer& tracer) {
       Tracee* thread = tracer.hold(pid_);
       if (thread != nullptr) meanwhile(tracer, *thread);
       tracer.answer(thread != nullptr ? "stopped" : "not stopped");
