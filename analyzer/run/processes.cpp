@@ -40,7 +40,7 @@ std::string process_file(pid_t pid, std::string_view name) {
 std::string process_field(pid_t pid, std::string_view name, std::string_view key) {
   const std::string text = process_file(pid, name);
   for (const std::string_view line : split(text, '\n')) {
-    if (line.substr(0, line.find(':')) == key) return std::string(trimmed(line.substr(line.find(':') + 1)));
+    if (trimmed(line.substr(0, line.find(':'))) == key) return std::string(trimmed(line.substr(line.find(':') + 1)));
   }
   return {};
 }
