@@ -1,22 +1,11 @@
 // Loads the shim into a process that is already running.
 #pragma once
 
-#include <sys/types.h>
-
-#include <chrono>
 #include <string>
-#include <string_view>
+
+#include "analyzer/attach/request.h"
 
 namespace cudatrace {
-
-inline constexpr std::string_view kOtherWay = "start it with cudatrace run instead";
-
-struct AttachRequest {
-  pid_t pid = 0;
-  std::string shim;
-  std::string folder;  // as CUDATRACE_OUTPUT has it; empty for the process's own default
-  std::chrono::milliseconds patience{};
-};
 
 struct Attachment {
   std::string trace;

@@ -17,6 +17,7 @@
 
 #include "analyzer/attach/arch/system_calls.h"
 #include "analyzer/attach/procfs.h"
+#include "analyzer/run/processes.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
 
@@ -32,8 +33,8 @@ Descriptor copy_of_descriptor(pid_t thread, int descriptor) {
 
 // Under the first version of cgroups, a socket takes on the traffic class of whoever gets a descriptor for it.
 Descriptor copy_of_socket(pid_t thread, int descriptor) {
-  const std::string own = procfs::file(getpid(), "cgroup");
-  const std::string theirs = procfs::file(thread, "cgroup");
+  const std::string own = process_file(getpid(), "cgroup");
+  const std::string theirs = process_file(thread, "cgroup");
   for (const std::string_view line : split(theirs, '\n')) {
     if (contains(line, ":net_") && !contains(own, std::string(line) + '\n')) return {};
   }
@@ -88,7 +89,7 @@ OpenFile open_file(pid_t thread, uint64_t descriptor) {
   OpenFile file;
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return file;
-  const std::string flags = procfs::value(thread, fmt::format("fdinfo/{}", number), "flags");
+  const std::string flags = process_field(thread, fmt::format("fdinfo/{}", number), "flags");
   file.is_blocking = (std::strtoul(flags.c_str(), nullptr, 8) & O_NONBLOCK) == 0;
   std::error_code unknown;
   if (std::filesystem::read_symlink(path, unknown).native().starts_with("anon_inode:")) {

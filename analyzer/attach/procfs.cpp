@@ -12,6 +12,7 @@
 #include <map>
 #include <sstream>
 
+#include "analyzer/run/processes.h"
 #include "analyzer/support/error.h"
 #include "analyzer/support/text.h"
 #include "shim/format/file.h"
@@ -31,15 +32,6 @@ std::vector<std::string> pieces_of(const std::string& path, char separator) {
 std::string value_after(const std::vector<std::string>& pieces, const std::string& prefix) {
   const auto found = std::ranges::find_if(pieces, [&](const std::string& piece) { return piece.starts_with(prefix); });
   return found != pieces.end() ? found->substr(prefix.size()) : "";
-}
-
-std::vector<pid_t> numbered_entries(const std::string& folder) {
-  std::vector<pid_t> numbers;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    if (const pid_t number = std::atoi(entry->path().filename().c_str())) numbers.push_back(number);
-  }
-  return numbers;
 }
 
 int status_number(pid_t pid, std::string_view key) { return std::atoi(status(pid, key).c_str()); }
@@ -78,23 +70,7 @@ std::string mapped_trace(pid_t pid) {
   return {};
 }
 
-std::string file(pid_t thread, std::string_view name) {
-  std::string text;
-  std::getline(std::ifstream(path_of(thread, name)), text, '\0');
-  return text;
-}
-
-std::string value(pid_t thread, std::string_view name, std::string_view key) {
-  const std::string text = file(thread, name);
-  for (const std::string_view line : split(text, '\n')) {
-    const size_t colon = line.find(':');
-    if (colon != line.npos && trimmed(line.substr(0, colon)) == key)
-      return std::string(trimmed(line.substr(colon + 1)));
-  }
-  return {};
-}
-
-std::string status(pid_t pid, std::string_view key) { return value(pid, "status", key); }
+std::string status(pid_t pid, std::string_view key) { return process_field(pid, "status", key); }
 
 bool has_bit(pid_t thread, std::string_view key, int bit) {
   return (std::strtoull(status(thread, key).c_str(), nullptr, 16) >> bit & 1) != 0;
@@ -119,7 +95,7 @@ std::vector<pid_t> threads(pid_t pid) {
   std::vector<pid_t> all = numbered_entries(path_of(pid, "task"));
   std::erase_if(all, [](pid_t thread) { return !is_alive(thread); });
   // io_uring's workers run none of the program's code, and cannot be traced.
-  std::erase_if(all, [](pid_t thread) { return file(thread, "comm").starts_with("iou-"); });
+  std::erase_if(all, [](pid_t thread) { return process_file(thread, "comm").starts_with("iou-"); });
   return all;
 }
 

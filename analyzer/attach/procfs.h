@@ -29,10 +29,6 @@ std::vector<std::string> command(pid_t pid);
 std::string executable(pid_t pid);
 bool is_32_bit(pid_t pid);
 
-// One of the thread's files, such as "syscall".
-std::string file(pid_t thread, std::string_view name);
-// The value of one line of such a file, which has a colon after each key.
-std::string value(pid_t thread, std::string_view name, std::string_view key);
 // Whether the thread's status has this bit in a mask, such as "SigCgt".
 bool has_bit(pid_t thread, std::string_view key, int bit);
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "analyzer/attach/attach.h"
+#include "analyzer/attach/request.h"
 #include "analyzer/attach/standstill.h"
 #include "analyzer/attach/tracer.h"
 

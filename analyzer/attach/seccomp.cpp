@@ -19,6 +19,7 @@
 
 #include "analyzer/attach/arch/system_calls.h"
 #include "analyzer/attach/procfs.h"
+#include "analyzer/run/processes.h"
 
 namespace cudatrace::seccomp {
 namespace {
@@ -40,7 +41,7 @@ pid_t origin_of_filters(pid_t thread) {
   const std::string count = filter_count(thread);
   for (pid_t origin = thread;;) {
     const pid_t parent = std::atoi(procfs::status(origin, "PPid").c_str());
-    if (parent == 0 && filter_count(1) == count && procfs::file(origin, "cgroup") == procfs::file(1, "cgroup"))
+    if (parent == 0 && filter_count(1) == count && process_file(origin, "cgroup") == process_file(1, "cgroup"))
       return 1;
     if (filter_count(parent) != count) return origin;
     origin = parent;

@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "analyzer/attach/procfs.h"
+#include "analyzer/run/processes.h"
 #include "analyzer/support/error.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
@@ -39,7 +40,7 @@ std::string position_of(pid_t thread) {
 
 // When the thread last ran, by the scheduler's clock of the processor that it ran on.
 std::optional<std::chrono::duration<double, std::milli>> last_run(pid_t thread) {
-  const std::string time = procfs::value(thread, "sched", "se.exec_start");
+  const std::string time = process_field(thread, "sched", "se.exec_start");
   if (time.empty()) return std::nullopt;
   return std::chrono::duration<double, std::milli>(std::strtod(time.c_str(), nullptr));
 }
@@ -126,7 +127,7 @@ bool Sleeper::woke_only_to_stop() const { return count_of_sleeps(thread_) <= sle
 // interrupts, and so never makes a sleep seem longer than it was.
 std::optional<std::chrono::steady_clock::time_point> Sleeper::asleep_since() const {
   constexpr size_t kProcessorAfterName = 36;
-  const std::string stat = procfs::file(thread_, "stat");
+  const std::string stat = process_file(thread_, "stat");
   const auto fields = split(trimmed(std::string_view(stat).substr(stat.rfind(')') + 1)), ' ');
   const auto then = last_run(thread_);
   if (!then || fields.size() <= kProcessorAfterName) return std::nullopt;
