@@ -41,7 +41,7 @@ using Observer = std::vector<Diagnosis>(const Process&);
 CUDATRACE_RULES(kObservers, Observer, libraries_mixed, headers_of_other_release, mask_set_after_init, unseen_teardown,
                 code_never_ran, slow_jit);
 
-JobRule gpu_unused_rule(), ranks_share_gpu_rule(), ranks_part_rule();
+JobRule gpu_unused_rule(), ranks_share_gpu_rule(), ranks_diverge_rule();
 
 namespace {
 
@@ -80,7 +80,7 @@ std::vector<std::string> ruled_out(const Failure& failure) { return all_answers(
 
 std::vector<Diagnosis> observe(const Process& process) { return all_answers(kObservers, process); }
 
-std::vector<JobRule> job_rules() { return {gpu_unused_rule(), ranks_share_gpu_rule(), ranks_part_rule()}; }
+std::vector<JobRule> job_rules() { return {gpu_unused_rule(), ranks_share_gpu_rule(), ranks_diverge_rule()}; }
 
 // Whatever links the catalogue links this file, and with it every rule and so every cause.
 Cause add_cause(CauseEntry entry) {

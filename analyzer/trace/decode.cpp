@@ -79,9 +79,14 @@ void add_by_id(auto& table, Entry entry) {
   if (const Id id = entry.id; id != 0) table.insert_or_assign(id, std::move(entry));
 }
 
-void decode_about_process(const Record& record, Trace& trace) {
+}  // namespace
+
+void decode_record(const Record& record, Trace& trace) {
   const Items& items = record.items;
   switch (record.type) {
+    case RecordType::call:
+      trace.calls.push_back({record.as<format::Call>(), &Function::unknown(), nullptr, items});
+      break;
     case RecordType::process:
       trace.process = decode_process(record);
       break;
@@ -116,14 +121,6 @@ void decode_about_process(const Record& record, Trace& trace) {
                                                             items.text(ItemType::identity), items.text(ItemType::text),
                                                             items.words()};
       break;
-    default:
-      break;
-  }
-}
-
-void decode_about_calls(const Record& record, Trace& trace) {
-  const Items& items = record.items;
-  switch (record.type) {
     case RecordType::function:
       add_by_id(trace.functions, Function::decode(record));
       break;
@@ -140,14 +137,6 @@ void decode_about_calls(const Record& record, Trace& trace) {
     case RecordType::failure_site:
       trace.failure_sites.push_back(record.as<format::FailureSite>());
       break;
-    default:
-      break;
-  }
-}
-
-void decode_about_objects(const Record& record, Trace& trace) {
-  const Items& items = record.items;
-  switch (record.type) {
     case RecordType::object:
       trace.objects.push_back(record.as<Object>());
       break;
@@ -170,14 +159,6 @@ void decode_about_objects(const Record& record, Trace& trace) {
     case RecordType::kernel:
       add_kernel(record, trace);
       break;
-    default:
-      break;
-  }
-}
-
-void decode_evidence(const Record& record, Trace& trace) {
-  const Items& items = record.items;
-  switch (record.type) {
     case RecordType::driver_log:
       trace.driver_logs.push_back({record.as<format::DriverLog>(), items.text(ItemType::log)});
       break;
@@ -207,25 +188,8 @@ void decode_evidence(const Record& record, Trace& trace) {
       trace.compilations.push_back(decode_compilation(record));
       break;
     default:
-      break;
+      trace.other_records.emplace(record.type, record);
   }
-}
-
-}  // namespace
-
-void decode_record(const Record& record, Trace& trace) {
-  if (record.type == RecordType::call) {
-    trace.calls.push_back({record.as<format::Call>(), &Function::unknown(), nullptr, record.items});
-    return;
-  }
-  if (record.type > RecordType::compilation) {
-    trace.other_records.emplace(record.type, record);
-    return;
-  }
-  decode_about_process(record, trace);
-  decode_about_calls(record, trace);
-  decode_about_objects(record, trace);
-  decode_evidence(record, trace);
 }
 
 }  // namespace cudatrace

@@ -1,4 +1,4 @@
-"""A job whose ranks part gets one finding, and one whose ranks agree gets none. CTest sets BUILD."""
+"""A job whose ranks diverge gets one finding, and one whose ranks agree gets none. CTest sets BUILD."""
 
 import json
 import os

@@ -47,15 +47,15 @@ std::string call_place(const RankStep& step) {
   return (step.exchange->is_replayed != 0 ? "in a graph launched at " : "at ") + place_label(stack);
 }
 
-std::string absence_cell(const Standoff& standoff, const RankStep& step) {
+std::string absence_cell(const Deadlock& deadlock, const RankStep& step) {
   if (step.exchange) return "came after another rank had given up";
-  switch (standoff.whereabouts(step)) {
-    case Whereabouts::died:
-    case Whereabouts::exited:
+  switch (deadlock.state(step)) {
+    case RankState::died:
+    case RankState::exited:
       return "absent: " + shortened(how_it_ended(*step.history), kErrorInRow);
-    case Whereabouts::blocked:
-      return "absent: waits in " + exchange_name(standoff.where_blocked(step)->entered);
-    case Whereabouts::elsewhere:
+    case RankState::blocked:
+      return "absent: waits in " + exchange_name(deadlock.where_blocked(step)->entered);
+    case RankState::elsewhere:
       break;
   }
   return step.history->open_call.empty() ? "absent" : "absent: inside " + step.history->open_call;
@@ -87,14 +87,14 @@ void add_rows(Evidence& table, const std::vector<RankStep>& steps, Cell cell, Fi
   if (!others.empty()) table.rows.push_back({ranks_label(others), "various"});
 }
 
-std::string position_label(const Parting& parting) {
+std::string position_label(const Divergence& divergence) {
   const std::string communicator =
-      parting.ranks != 0 ? "a communicator of " + counted(parting.ranks, "rank") : std::string("a communicator");
-  if (parting.stage == Parting::Stage::joining) return "the making of " + communicator;
-  if (parting.stage == Parting::Stage::collective)
-    return fmt::format("collective {} of {}", parting.position, communicator);
-  if (parting.entered.size() + parting.absent.size() > 2) return "sends and receives in " + communicator;
-  return fmt::format("transfer {} between two ranks of {}", parting.position, communicator);
+      divergence.ranks != 0 ? "a communicator of " + counted(divergence.ranks, "rank") : std::string("a communicator");
+  if (divergence.stage == Divergence::Stage::joining) return "the creation of " + communicator;
+  if (divergence.stage == Divergence::Stage::collective)
+    return fmt::format("collective {} of {}", divergence.position, communicator);
+  if (divergence.entered.size() + divergence.absent.size() > 2) return "sends and receives in " + communicator;
+  return fmt::format("transfer {} between two ranks of {}", divergence.position, communicator);
 }
 
 }  // namespace
@@ -134,9 +134,9 @@ std::string how_it_ended(const RankHistory& history) {
   return fmt::format("{} {}", has_status ? "exited with status" : "crashed with signal", history.ending.code);
 }
 
-void add_rank_table(Finding& finding, const Standoff& standoff) {
-  const Parting& parting = standoff.root();
-  Evidence& table = finding.because("The ranks part at {}:", position_label(parting));
+void add_rank_table(Finding& finding, const Deadlock& deadlock) {
+  const Divergence& divergence = deadlock.root();
+  Evidence& table = finding.because("The ranks diverge at {}:", position_label(divergence));
   const auto call_fingerprint = [](const RankStep& step) {
     return step.exchange ? step.history->place(step.exchange->stack) : 0;
   };
@@ -144,11 +144,11 @@ void add_rank_table(Finding& finding, const Standoff& standoff) {
     const bool is_seen_now = !step.history->peer().threads_now.empty();
     return is_seen_now ? absence_place(step) : std::to_string(step.history->place(step.history->last_stack));
   };
-  const auto absence = [&](const RankStep& step) { return absence_cell(standoff, step); };
-  add_rows(table, parting.entered, call_cell, call_fingerprint, call_place);
-  add_rows(table, parting.absent, absence, absence_fingerprint, absence_place);
-  if (parting.untraced != 0)
-    table.rows.push_back({counted(parting.untraced, "other"), "no trace, so nothing is known"});
+  const auto absence = [&](const RankStep& step) { return absence_cell(deadlock, step); };
+  add_rows(table, divergence.entered, call_cell, call_fingerprint, call_place);
+  add_rows(table, divergence.absent, absence, absence_fingerprint, absence_place);
+  if (divergence.untraced != 0)
+    table.rows.push_back({counted(divergence.untraced, "other"), "no trace, so nothing is known"});
 }
 
 }  // namespace cudatrace

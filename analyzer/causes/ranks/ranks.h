@@ -6,7 +6,7 @@
 
 #include "analyzer/causes/catalogue.h"
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/ranks/standoff.h"
+#include "analyzer/model/ranks/deadlock.h"
 
 namespace cudatrace {
 
@@ -30,7 +30,7 @@ Stack last_place(const RankStep& step);
 // "ended with KeyError: 'label'", "exited with status 0"
 std::string how_it_ended(const RankHistory& history);
 
-// Adds what each rank did at the root of the standoff, with equal ranks folded into one row.
-void add_rank_table(Finding& finding, const Standoff& standoff);
+// Adds what each rank did at the root of the deadlock, with equal ranks folded into one row.
+void add_rank_table(Finding& finding, const Deadlock& deadlock);
 
 }  // namespace cudatrace

@@ -52,11 +52,11 @@ std::optional<RefusedRank> refused_rank(const Process& process) {
   const auto failure = std::ranges::find_if(cuda_failures(process), is_refusal);
   if (failure == cuda_failures(process).end() || failure->device() == nullptr) return std::nullopt;
   const std::optional<RankHistory> history = RankHistory::of(process);
-  const Seat* seat = history ? history->seat_refused_by(*failure->call) : nullptr;
-  if (seat == nullptr) return std::nullopt;
+  const Membership* membership = history ? history->membership_refused_by(*failure->call) : nullptr;
+  if (membership == nullptr) return std::nullopt;
   const Device& device = *failure->device();
-  RefusedRank refused{.communicator = seat->key,
-                      .rank = seat->job_rank,
+  RefusedRank refused{.communicator = membership->key,
+                      .rank = membership->job_rank,
                       .gpu_uuid = std::string(device.uuid),
                       .gpu = fmt::format("device {} ({}, at {})", device.ordinal, device.name, device.pci_address),
                       .visible_gpus = process.trace().devices.size(),

@@ -17,7 +17,6 @@ class Coverage {
   bool all_frees() const;
   // No call in that time was overwritten, or came before the recording.
   bool all_calls_between(Time from, Time to) const;
-  bool all_calls_since(Time from) const { return all_calls_between(from, kEndOfTime); }
 
   // The calls that a static runtime refuses by itself were seen, or there is no such runtime.
   bool runtime_refusals() const;

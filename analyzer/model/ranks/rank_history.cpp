@@ -28,30 +28,33 @@ ChannelKey key_of_exchange(const Exchange& exchange) {
 }
 
 // A live trace may hold exchanges that came after their channel's count was read.
-void put_in_order(Seat& seat) {
-  std::ranges::sort(seat.channels, {}, key_of_channel);
-  std::erase_if(seat.exchanges, [&](const Exchange& exchange) {
+void put_in_order(Membership& membership) {
+  std::ranges::sort(membership.channels, {}, key_of_channel);
+  std::erase_if(membership.exchanges, [&](const Exchange& exchange) {
     const auto [way, peer] = key_of_exchange(exchange);
-    return exchange.position == 0 || exchange.position > seat.count(way, peer);
+    return exchange.position == 0 || exchange.position > membership.count(way, peer);
   });
-  std::ranges::sort(seat.exchanges, {}, [](const Exchange& it) { return std::pair(key_of_exchange(it), it.position); });
-  seat.exchanges.shrink_to_fit();
+  std::ranges::sort(membership.exchanges, {},
+                    [](const Exchange& it) { return std::pair(key_of_exchange(it), it.position); });
+  membership.exchanges.shrink_to_fit();
 }
 
 // A process that drives several GPUs has several ranks, which only NCCL numbers. Any other has one number throughout.
-void number_seats(std::vector<Seat>& seats, int launcher_rank) {
-  std::map<uint64_t, int> seats_by_key;
-  const Seat* widest = &seats.front();
+void number_memberships(std::vector<Membership>& memberships, int launcher_rank) {
+  std::map<uint64_t, int> memberships_by_key;
+  const Membership* widest = &memberships.front();
   bool has_several_ranks = false;
-  for (const Seat& seat : seats) {
-    has_several_ranks = has_several_ranks || ++seats_by_key[seat.key] > 1;
-    if (seat.ranks > widest->ranks) widest = &seat;
+  for (const Membership& membership : memberships) {
+    has_several_ranks = has_several_ranks || ++memberships_by_key[membership.key] > 1;
+    if (membership.ranks > widest->ranks) widest = &membership;
   }
   std::map<Id, int> numbers;
-  for (Seat& seat : seats) {
-    const int* inherited = find_id(numbers, seat.parent);
-    const int own = inherited != nullptr ? *inherited : seat.rank;
-    seat.job_rank = numbers[seat.id] = has_several_ranks ? own : launcher_rank >= 0 ? launcher_rank : widest->rank;
+  for (Membership& membership : memberships) {
+    const int* inherited = find_id(numbers, membership.parent);
+    const int own = inherited != nullptr ? *inherited : membership.rank;
+    membership.job_rank = numbers[membership.id] = has_several_ranks    ? own
+                                                   : launcher_rank >= 0 ? launcher_rank
+                                                                        : widest->rank;
   }
 }
 
@@ -95,17 +98,17 @@ Id last_stack_of_main_thread(const Trace& trace) {
 
 }  // namespace
 
-uint64_t Seat::count(Way way, int32_t peer) const {
+uint64_t Membership::count(Way way, int32_t peer) const {
   const auto found = std::ranges::equal_range(channels, ChannelKey(way, peer), {}, key_of_channel);
   return found.empty() ? 0 : found.front().count;
 }
 
-std::span<const Exchange> Seat::kept(Way way, int32_t peer) const {
+std::span<const Exchange> Membership::kept(Way way, int32_t peer) const {
   const auto [first, last] = std::ranges::equal_range(exchanges, ChannelKey(way, peer), {}, key_of_exchange);
   return {first, last};
 }
 
-const Exchange* Seat::exchange_at(Way way, int32_t peer, uint64_t position) const {
+const Exchange* Membership::exchange_at(Way way, int32_t peer, uint64_t position) const {
   const auto found = std::ranges::equal_range(kept(way, peer), position, {}, &Exchange::position);
   return found.empty() ? nullptr : &found.front();
 }
@@ -115,17 +118,17 @@ std::optional<RankHistory> RankHistory::of(const Process& process) {
   RankHistory history;
   history.peer_ = &process.peer();
   history.symbolizer_ = &process.stacks().symbolizer();
-  history.read_seats(process);
-  if (history.seats.empty() && (trace.process.rank < 0 || process.peer().is_compiler())) return std::nullopt;
-  history.has_every_seat = Coverage(process).began_before_cuda() && trace.dropped(format::Dropped::records) == 0;
+  history.read_memberships(process);
+  if (history.memberships.empty() && (trace.process.rank < 0 || process.peer().is_compiler())) return std::nullopt;
+  history.has_every_membership = Coverage(process).began_before_cuda() && trace.dropped(format::Dropped::records) == 0;
   history.may_lack_last_calls = trace.process.has(ProcessRecord::kBuffered) && trace.status.end != format::End::exited;
   history.read_last_moments(process);
   return history;
 }
 
-void RankHistory::read_seats(const Process& process) {
+void RankHistory::read_memberships(const Process& process) {
   const Trace& trace = process.trace();
-  std::map<Id, Seat> by_id;
+  std::map<Id, Membership> by_id;
   for (const format::Communicator& record : trace.records<format::Communicator>()) by_id[record.id] = {record};
   if (by_id.empty()) return;
   for (const format::Channel& channel : trace.records<format::Channel>()) {
@@ -135,13 +138,13 @@ void RankHistory::read_seats(const Process& process) {
     if (!by_id.contains(record.communicator)) continue;
     std::ranges::copy(record.slots, std::back_inserter(by_id[record.communicator].exchanges));
   }
-  for (auto& [id, seat] : by_id) {
-    put_in_order(seat);
-    learn_names(process, exchange_that_made(seat));
-    for (const Exchange& exchange : seat.exchanges) learn_names(process, exchange);
-    seats.push_back(std::move(seat));
+  for (auto& [id, membership] : by_id) {
+    put_in_order(membership);
+    learn_names(process, exchange_that_made(membership));
+    for (const Exchange& exchange : membership.exchanges) learn_names(process, exchange);
+    memberships.push_back(std::move(membership));
   }
-  number_seats(seats, trace.process.rank);
+  number_memberships(memberships, trace.process.rank);
 }
 
 void RankHistory::learn_names(const Process& process, const Exchange& exchange) {
@@ -172,8 +175,8 @@ void RankHistory::read_last_moments(const Process& process) {
     if (speaks_of_nccl(chain)) give_up_at(first_raised->time);
     if (!speaks_of_nccl(chain)) own_error = first_raised;
   }
-  for (const Seat& seat : seats) {
-    if (trace.function(seat.ended.function).is(Trait::aborts)) give_up_at(seat.ended.time);
+  for (const Membership& membership : memberships) {
+    if (trace.function(membership.ended.function).is(Trait::aborts)) give_up_at(membership.ended.time);
   }
   for (const Failure& failure : cuda_failures(process)) {
     if (failure.result.api == Api::nccl && !result::is_bad_request(failure.result)) give_up_at(failure.end);
@@ -184,7 +187,7 @@ void RankHistory::read_last_moments(const Process& process) {
   seen_until = std::max({trace.last_time, trace.status.end_time, seen_running(trace).value_or(0)});
   if (first_raised != nullptr) seen_until = first_raised->time;
   if (gave_up != 0) seen_until = gave_up;
-  if (!seats.empty()) finished_until = last_finished_launch(process, last_time_to_trust(process, gave_up));
+  if (!memberships.empty()) finished_until = last_finished_launch(process, last_time_to_trust(process, gave_up));
 
   last_stack = last_stack_of_main_thread(trace);
   const std::vector<OpenCall> calls = open_calls(process);
@@ -204,11 +207,11 @@ const ExchangeFunction& RankHistory::function(const Exchange& exchange) const {
   return functions_.at(exchange.function);
 }
 
-const Seat* RankHistory::seat_refused_by(const Call& call) const {
-  const auto seat =
-      std::find_if(seats.rbegin(), seats.rend(), [&](const Seat& it) { return it.begun.time <= call.start; });
-  if (seat == seats.rend() || seat->was_made()) return nullptr;
-  return seat->begun.time == call.start || call.is(Trait::ends_group) ? &*seat : nullptr;
+const Membership* RankHistory::membership_refused_by(const Call& call) const {
+  const auto membership = std::find_if(memberships.rbegin(), memberships.rend(),
+                                       [&](const Membership& it) { return it.begun.time <= call.start; });
+  if (membership == memberships.rend() || membership->was_made()) return nullptr;
+  return membership->begun.time == call.start || call.is(Trait::ends_group) ? &*membership : nullptr;
 }
 
 std::string RankHistory::arguments(const Exchange& exchange) const {
@@ -230,7 +233,7 @@ Stack RankHistory::stack(Id stack) const {
 }
 
 // Data that is only moved is just bytes to NCCL, whatever type each rank names.
-bool pair_off(const RankHistory& one, const Exchange& its, const RankHistory& other, const Exchange& others) {
+bool calls_match(const RankHistory& one, const Exchange& its, const RankHistory& other, const Exchange& others) {
   const ExchangeFunction& function = one.function(its);
   if (its.way == Way::collective && (function.name != other.function(others).name || its.partner != others.partner)) {
     return false;
@@ -242,8 +245,8 @@ bool pair_off(const RankHistory& one, const Exchange& its, const RankHistory& ot
          its.elements * kBytesOfDataType.at(its.data_type) == others.elements * kBytesOfDataType.at(others.data_type);
 }
 
-Exchange exchange_that_made(const Seat& seat) {
-  return {.time = seat.begun.time, .function = seat.begun.function, .stack = seat.begun.stack};
+Exchange exchange_that_made(const Membership& membership) {
+  return {.time = membership.begun.time, .function = membership.begun.function, .stack = membership.begun.stack};
 }
 
 }  // namespace cudatrace

@@ -20,7 +20,7 @@ using format::Way;
 inline constexpr Time kLongWaitForRank = 10 * kSecond;
 
 // One rank's part in one communicator.
-struct Seat : format::Communicator {
+struct Membership : format::Communicator {
   bool was_made() const { return ready != 0 || !channels.empty(); }
   // The peer of the collectives is 0.
   uint64_t count(Way way, int32_t peer) const;
@@ -34,7 +34,7 @@ struct Seat : format::Communicator {
 };
 
 struct ExchangeFunction {
-  std::string name;  // Functions that pair off with each other, such as ncclBcast and ncclBroadcast, share one.
+  std::string name;  // Functions that match each other, such as ncclBcast and ncclBroadcast, share one.
   bool reduces = false;
   bool has_root = false;
 };
@@ -49,8 +49,8 @@ class RankHistory {
   // It gave up, or was long inside one call.
   bool is_stuck() const { return gave_up != 0 || (open_since != 0 && seen_until >= open_since + kLongWaitForRank); }
   const ExchangeFunction& function(const Exchange& exchange) const;
-  // The seat that this failed call was to make, itself or as the end of a group. Null for any other call.
-  const Seat* seat_refused_by(const Call& call) const;
+  // The membership that this failed call was to make, itself or as the end of a group. Null for any other call.
+  const Membership* membership_refused_by(const Call& call) const;
   // "1024 x ncclFloat32, ncclSum, root 0"
   std::string arguments(const Exchange& exchange) const;
   // Stacks at the same place have the same number in every process.
@@ -59,8 +59,8 @@ class RankHistory {
   Stack stack(Id stack) const;
 
   // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
-  std::vector<Seat> seats;  // The oldest comes first.
-  bool has_every_seat = false;
+  std::vector<Membership> memberships;  // The oldest comes first.
+  bool has_every_membership = false;
   bool may_lack_last_calls = false;  // Its trace was buffered, and it did not exit.
 
   Ending ending;
@@ -75,7 +75,7 @@ class RankHistory {
   // NOLINTEND(misc-non-private-member-variables-in-classes)
 
  private:
-  void read_seats(const Process& process);
+  void read_memberships(const Process& process);
   void read_last_moments(const Process& process);
   void learn_names(const Process& process, const Exchange& exchange);
 
@@ -88,9 +88,9 @@ class RankHistory {
 };
 
 // Whether two ranks' exchanges at one position fit together.
-bool pair_off(const RankHistory& one, const Exchange& its, const RankHistory& other, const Exchange& others);
+bool calls_match(const RankHistory& one, const Exchange& its, const RankHistory& other, const Exchange& others);
 
-// The making of a communicator, in the form of an exchange.
-Exchange exchange_that_made(const Seat& seat);
+// The creation of a communicator, in the form of an exchange.
+Exchange exchange_that_made(const Membership& membership);
 
 }  // namespace cudatrace

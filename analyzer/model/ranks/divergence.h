@@ -1,4 +1,4 @@
-// The positions at which the ranks of a communicator stop doing the same thing. docs/hangs.md gives the reasoning.
+// The positions at which the ranks of a communicator stop doing the same thing.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace cudatrace {
 
-// What one rank did at the position of a parting.
+// What one rank did at the position of a divergence.
 struct RankStep {
   const RankHistory* history = nullptr;
   int rank = 0;                      // This is the number by which the user knows it.
@@ -16,7 +16,7 @@ struct RankStep {
   Time waiting_since = 0;  // When it issued its last exchange in that channel; 0 once that is known to have finished.
 };
 
-struct Parting {
+struct Divergence {
   enum class Stage : uint8_t { joining, collective, transfer };
 
   Stage stage = Stage::collective;
@@ -31,6 +31,6 @@ struct Parting {
 };
 
 // In every communicator, the first mismatch, and each place at which a rank waits for one that has not come.
-std::vector<Parting> find_partings(const std::vector<const RankHistory*>& histories);
+std::vector<Divergence> find_divergences(const std::vector<const RankHistory*>& histories);
 
 }  // namespace cudatrace

@@ -19,7 +19,7 @@ const Cause kCollectiveRankAbsent = add_cause({
         "when its peer has. One rank died, left, or is busy or stuck somewhere else.",
     .symptoms = "A job that hangs with its GPUs busy, or a watchdog's timeout on the ranks that are not at fault.",
     .evidence = "The position of each rank in the communicator, and what became of the one that is behind.",
-    .remedy = "Look at the absent rank. Mend its own error, or make every rank take the same path to the collective.",
+    .remedy = "Look at the absent rank. Fix its own error, or make every rank take the same path to the collective.",
     .codes = {"ncclRemoteError"},
 });
 
@@ -49,16 +49,16 @@ void show_call(Diagnosis& found, const RankStep& step) {
   if (step.exchange) found.stack = step.history->stack(step.exchange->stack);
 }
 
-void add_wait(Diagnosis& found, const Standoff& standoff) {
-  const std::vector<RankStep>& entered = standoff.root().entered;
-  const auto quitter = std::ranges::find_if(entered, [](const RankStep& step) { return step.history->gave_up != 0; });
-  found.fact("waited_ns", standoff.waited);
-  if (quitter != entered.end()) {
-    found.because("Rank {} gave up{}. Its own error is only a result of this.", quitter->rank,
-                  standoff.waited < kSecond ? "" : " after " + readable_duration(standoff.waited));
-  } else if (standoff.is_hang) {
+void add_wait(Diagnosis& found, const Deadlock& deadlock) {
+  const std::vector<RankStep>& entered = deadlock.root().entered;
+  const auto aborter = std::ranges::find_if(entered, [](const RankStep& step) { return step.history->gave_up != 0; });
+  found.fact("waited_ns", deadlock.waited);
+  if (aborter != entered.end()) {
+    found.because("Rank {} gave up{}. Its own error is only a result of this.", aborter->rank,
+                  deadlock.waited < kSecond ? "" : " after " + readable_duration(deadlock.waited));
+  } else if (deadlock.is_hang) {
     found.because("The wait {} at least {}.", any_still_runs(entered) ? "has lasted" : "lasted",
-                  readable_duration(standoff.waited));
+                  readable_duration(deadlock.waited));
   }
 }
 
@@ -69,12 +69,12 @@ std::string differing_call(const RankStep& step, const RankStep& other) {
   return differs_in_name ? name : fmt::format("{}({})", name, step.history->arguments(*step.exchange));
 }
 
-Judged mismatch(const Standoff& standoff, std::vector<RankStep>& culprits) {
-  const Parting& parting = standoff.root();
-  const std::vector<std::vector<RankStep>> sets = by_call(parting.entered);
+Judged mismatch(const Deadlock& deadlock, std::vector<RankStep>& culprits) {
+  const Divergence& divergence = deadlock.root();
+  const std::vector<std::vector<RankStep>> sets = by_call(divergence.entered);
   const RankStep& usual = sets.front().front();
   const auto disagrees = [&](const std::vector<RankStep>& set) {
-    return !pair_off(*usual.history, *usual.exchange, *set.front().history, *set.front().exchange);
+    return !calls_match(*usual.history, *usual.exchange, *set.front().history, *set.front().exchange);
   };
   const auto rarest = std::find_if(sets.rbegin(), sets.rend(), disagrees);
   culprits = rarest != sets.rend() ? *rarest : sets.back();
@@ -82,16 +82,16 @@ Judged mismatch(const Standoff& standoff, std::vector<RankStep>& culprits) {
   Judged found(kCollectiveMismatch, Confidence::proven, "{} called {} where {} called {}", ranks_label(culprits),
                differing_call(odd, usual), ranks_label(sets.front()), differing_call(usual, odd));
   show_call(found, odd);
-  add_rank_table(found, standoff);
+  add_rank_table(found, deadlock);
   const auto got_past = [](const RankStep& step) {
     return step.waiting_since == 0 || step.history->ending.is(Ending::State::clean);
   };
-  if (!standoff.is_hang && std::ranges::all_of(parting.entered, got_past)) {
+  if (!deadlock.is_hang && std::ranges::all_of(divergence.entered, got_past)) {
     found.outcome = Outcome::carried_on;
     found.because("The ranks got past it, but the data that they exchanged may be wrong.");
   } else {
-    found.outcome = any_still_runs(parting.entered) ? Outcome::open : Outcome::stopped;
-    add_wait(found, standoff);
+    found.outcome = any_still_runs(divergence.entered) ? Outcome::open : Outcome::stopped;
+    add_wait(found, deadlock);
   }
   found.fix(Audience::author,
             "make the ranks agree: look for a branch, a loop or a shape before these lines that depends on the rank or "
@@ -99,27 +99,27 @@ Judged mismatch(const Standoff& standoff, std::vector<RankStep>& culprits) {
   return found;
 }
 
-std::string absence_summary(const Standoff& standoff, const std::vector<RankStep>& culprits) {
-  const Parting& parting = standoff.root();
+std::string absence_summary(const Deadlock& deadlock, const std::vector<RankStep>& culprits) {
+  const Divergence& divergence = deadlock.root();
   const RankStep& culprit = culprits.front();
   const std::string who = ranks_label(culprits);
-  const std::string others = ranks_label(parting.entered);
-  const std::string name = exchange_name(parting.entered);
-  const std::string call = parting.stage == Parting::Stage::transfer
+  const std::string others = ranks_label(divergence.entered);
+  const std::string name = exchange_name(divergence.entered);
+  const std::string call = divergence.stage == Divergence::Stage::transfer
                                ? fmt::format("the call that answers the {} of {}", name, others)
                                : fmt::format("the {} that {} entered", name, others);
-  switch (standoff.whereabouts(culprit)) {
-    case Whereabouts::died:
-    case Whereabouts::exited:
+  switch (deadlock.state(culprit)) {
+    case RankState::died:
+    case RankState::exited:
       return fmt::format("{} {}, and so never reached {}", ranks_label({culprit}),
                          shortened(how_it_ended(*culprit.history), kErrorInSummary), call);
-    case Whereabouts::blocked:
+    case RankState::blocked:
       return fmt::format("the ranks wait for each other: {} cannot reach {}", who, call);
-    case Whereabouts::elsewhere:
+    case RankState::elsewhere:
       break;
   }
   if (culprit.exchange) return fmt::format("{} came too late to {}", who, call);
-  if (!standoff.is_hang) return fmt::format("the job was killed while {} had not reached {}", who, call);
+  if (!deadlock.is_hang) return fmt::format("the job was killed while {} had not reached {}", who, call);
   return fmt::format(
       "{} {} {}", who,
       any_still_runs(culprits) ? (culprits.size() == 1 ? "has not reached" : "have not reached") : "never reached",
@@ -151,22 +151,22 @@ void explain_straggler(Diagnosis& found, const RankStep& culprit) {
       fmt::format("cudatrace report {}", peer.running ? std::to_string(peer.record.pid) : "PID");
 }
 
-Stack stack_in(const Parting& parting, const RankStep& rank) {
-  const auto step = std::ranges::find(parting.entered, rank.rank, &RankStep::rank);
-  return step != parting.entered.end() && step->exchange ? step->history->stack(step->exchange->stack) : Stack();
+Stack stack_in(const Divergence& divergence, const RankStep& rank) {
+  const auto step = std::ranges::find(divergence.entered, rank.rank, &RankStep::rank);
+  return step != divergence.entered.end() && step->exchange ? step->history->stack(step->exchange->stack) : Stack();
 }
 
-void explain_absence(Diagnosis& found, const Standoff& standoff, const RankStep& culprit) {
-  switch (standoff.whereabouts(culprit)) {
-    case Whereabouts::died:
-      found.fix(Audience::anyone, "mend rank {}'s own error; the other ranks only waited for it", culprit.rank);
+void explain_absence(Diagnosis& found, const Deadlock& deadlock, const RankStep& culprit) {
+  switch (deadlock.state(culprit)) {
+    case RankState::died:
+      found.fix(Audience::anyone, "fix rank {}'s own error; the other ranks only waited for it", culprit.rank);
       return;
-    case Whereabouts::exited:
+    case RankState::exited:
       found.fix(Audience::author, "give every rank the same number of steps; a rank with less data finishes early");
       return;
-    case Whereabouts::blocked: {
-      const Parting& other = *standoff.where_blocked(culprit);
-      const bool is_transfer = other.stage == Parting::Stage::transfer;
+    case RankState::blocked: {
+      const Divergence& other = *deadlock.where_blocked(culprit);
+      const bool is_transfer = other.stage == Divergence::Stage::transfer;
       found
           .because("Rank {} itself waits for {}, in {}{}.", culprit.rank,
                    ranks_label(other.is_mismatch ? other.entered : other.absent), exchange_name(other.entered),
@@ -177,74 +177,74 @@ void explain_absence(Diagnosis& found, const Standoff& standoff, const RankStep&
                             : "make every rank use its communicators in the same order");
       return;
     }
-    case Whereabouts::elsewhere:
+    case RankState::elsewhere:
       explain_straggler(found, culprit);
   }
 }
 
 // A rank's own error stands by itself where the judge knows it, and a wait of unknown length may have been no hang.
-Outcome outcome_of_absence(const Standoff& standoff, Whereabouts whereabouts) {
-  if (whereabouts == Whereabouts::died) return standoff.is_hang ? Outcome::suspected : Outcome::harmless;
-  if (!standoff.is_hang) return Outcome::stalled;
-  return any_still_runs(standoff.root().entered) ? Outcome::open : Outcome::stopped;
+Outcome outcome_of_absence(const Deadlock& deadlock, RankState state) {
+  if (state == RankState::died) return deadlock.is_hang ? Outcome::suspected : Outcome::harmless;
+  if (!deadlock.is_hang) return Outcome::stalled;
+  return any_still_runs(deadlock.root().entered) ? Outcome::open : Outcome::stopped;
 }
 
-bool has_any_given_up(const Parting& parting) {
-  return std::ranges::any_of(parting.entered, [](const RankStep& step) { return step.history->gave_up != 0; });
+bool has_any_given_up(const Divergence& divergence) {
+  return std::ranges::any_of(divergence.entered, [](const RankStep& step) { return step.history->gave_up != 0; });
 }
 
 // The ranks of an idle server wait like this for the one that hands out the work.
-bool may_await_work(const Parting& parting) {
-  return parting.absent.size() == 1 && std::ranges::all_of(parting.entered, [](const RankStep& step) {
+bool may_await_work(const Divergence& divergence) {
+  return divergence.absent.size() == 1 && std::ranges::all_of(divergence.entered, [](const RankStep& step) {
            if (!step.exchange) return false;
            const ExchangeFunction& function = step.history->function(*step.exchange);
            return step.exchange->way == Way::receive || (function.has_root && !function.reduces);
          });
 }
 
-Judged absence(const Standoff& standoff, std::vector<RankStep>& culprits) {
-  const Parting& parting = standoff.root();
-  const auto whereabouts_of = [&](const RankStep& step) { return standoff.whereabouts(step); };
-  const Whereabouts whereabouts = whereabouts_of(*std::ranges::min_element(parting.absent, {}, whereabouts_of));
-  std::ranges::copy_if(parting.absent, std::back_inserter(culprits),
-                       [&](const RankStep& step) { return whereabouts_of(step) == whereabouts; });
-  const bool may_be_slow = whereabouts == Whereabouts::elsewhere && !has_any_given_up(parting);
-  const bool may_be_idle = may_be_slow && may_await_work(parting);
-  const bool is_proven = !parting.is_doubtful && !parting.is_queued && !may_be_slow &&
-                         (standoff.is_hang || whereabouts == Whereabouts::died);
+Judged absence(const Deadlock& deadlock, std::vector<RankStep>& culprits) {
+  const Divergence& divergence = deadlock.root();
+  const auto state_of = [&](const RankStep& step) { return deadlock.state(step); };
+  const RankState state = state_of(*std::ranges::min_element(divergence.absent, {}, state_of));
+  std::ranges::copy_if(divergence.absent, std::back_inserter(culprits),
+                       [&](const RankStep& step) { return state_of(step) == state; });
+  const bool may_be_slow = state == RankState::elsewhere && !has_any_given_up(divergence);
+  const bool may_be_idle = may_be_slow && may_await_work(divergence);
+  const bool is_proven = !divergence.is_doubtful && !divergence.is_queued && !may_be_slow &&
+                         (deadlock.is_hang || state == RankState::died);
   Judged found(kCollectiveRankAbsent, is_proven ? Confidence::proven : Confidence::likely, "{}",
-               absence_summary(standoff, culprits));
-  found.outcome = may_be_idle ? Outcome::stalled : outcome_of_absence(standoff, whereabouts);
+               absence_summary(deadlock, culprits));
+  found.outcome = may_be_idle ? Outcome::stalled : outcome_of_absence(deadlock, state);
   found.stack = last_place(culprits.front());
-  add_rank_table(found, standoff);
-  add_wait(found, standoff);
-  if (!standoff.is_hang && whereabouts != Whereabouts::died) {
+  add_rank_table(found, deadlock);
+  add_wait(found, deadlock);
+  if (!deadlock.is_hang && state != RankState::died) {
     found.because("The trace does not show how long the others waited. A job that is killed at work looks the same.");
   }
-  if (parting.is_queued) {
+  if (divergence.is_queued) {
     found.because(
         "Every rank has issued this call, but an absent one put it behind another communicator's. On one stream, or "
         "where NCCL cannot run both at once, that is a deadlock.");
   }
   if (may_be_idle) {
     found.because("A server whose ranks wait for work from this one looks the same.");
-  } else if (may_be_slow && standoff.is_hang) {
+  } else if (may_be_slow && deadlock.is_hang) {
     found.because("Slow work that only this rank does, such as saving a checkpoint, looks the same while it lasts.");
   }
-  if (parting.is_doubtful) {
+  if (divergence.is_doubtful) {
     found.because("An absent rank's trace may lack its last calls, as one on a network file system can.");
   }
-  explain_absence(found, standoff, culprits.front());
+  explain_absence(found, deadlock, culprits.front());
   return found;
 }
 
 // A rank that waits for another ends inside a call, or behind a kernel of NCCL's, and fails in many ways once any has
 // given up.
-void claim_consequences(Judged& found, const Standoff& standoff, const std::map<const RankHistory*, size_t>& indexes) {
+void claim_consequences(Judged& found, const Deadlock& deadlock, const std::map<const RankHistory*, size_t>& indexes) {
   std::set<size_t> waiting;
   uint64_t first_giving_up = kEndOfTime;
-  for (const Parting& parting : standoff.partings) {
-    for (const RankStep& step : parting.entered) {
+  for (const Divergence& divergence : deadlock.divergences) {
+    for (const RankStep& step : divergence.entered) {
       if (step.waiting_since == 0 || step.history->own_error != nullptr) continue;
       waiting.insert(indexes.at(step.history));
       // A failure is dated by the start of its call, which may be the very call that waited.
@@ -258,25 +258,25 @@ void claim_consequences(Judged& found, const Standoff& standoff, const std::map<
   };
 }
 
-std::vector<Judged> ranks_part(const RankMembers& members) {
+std::vector<Judged> ranks_diverge(const RankMembers& members) {
   std::vector<const RankHistory*> histories;
   std::map<const RankHistory*, size_t> indexes;
   for (const Member<RankHistory>& member : members) indexes[histories.emplace_back(&member.summary)] = member.index;
-  const std::optional<Standoff> standoff = find_standoff(histories);
-  if (!standoff) return {};
+  const std::optional<Deadlock> deadlock = find_deadlock(histories);
+  if (!deadlock) return {};
 
-  const Parting& parting = standoff->root();
+  const Divergence& divergence = deadlock->root();
   std::vector<RankStep> culprits;
-  Judged found = parting.is_mismatch ? mismatch(*standoff, culprits) : absence(*standoff, culprits);
+  Judged found = divergence.is_mismatch ? mismatch(*deadlock, culprits) : absence(*deadlock, culprits);
   std::set<size_t> listed;
   for (const RankStep& step : culprits) {
     if (listed.insert(indexes.at(step.history)).second) found.processes.push_back(indexes.at(step.history));
   }
-  found.fact("rank", culprits.front().rank).fact("operation", exchange_name(parting.entered));
-  if (parting.stage != Parting::Stage::joining) found.fact("position", parting.position);
+  found.fact("rank", culprits.front().rank).fact("operation", exchange_name(divergence.entered));
+  if (divergence.stage != Divergence::Stage::joining) found.fact("position", divergence.position);
   found.subject = "job";
-  if (parting.is_mismatch) found.time = culprits.front().exchange->time;
-  claim_consequences(found, *standoff, indexes);
+  if (divergence.is_mismatch) found.time = culprits.front().exchange->time;
+  claim_consequences(found, *deadlock, indexes);
   return {found};
 }
 
@@ -287,6 +287,6 @@ bool is_a_wait(const Diagnosis& diagnosis) {
   return entry != catalogue().end() && entry->family.order == kUnfinishedFamily.order;
 }
 
-JobRule ranks_part_rule() { return {RankHistory::of, ranks_part}; }
+JobRule ranks_diverge_rule() { return {RankHistory::of, ranks_diverge}; }
 
 }  // namespace cudatrace
