@@ -14,36 +14,34 @@ namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
 
+constexpr size_t kColumnLineWidth = 100;
 constexpr size_t kMemberLineWidth = 90;
 constexpr size_t kMemberLinesShown = 3;  // for each argument
 constexpr size_t kObjectsShown = 8;
 constexpr size_t kChangesShown = 6;
 
-std::string made_at(const Attempt& attempt, const Object& object) {
-  const Process& process = attempt.process();
-  if (object.created.function == 0) return "";
-  return fmt::format(", from {} in {}", process.name_of(object.created), place_label(process, object.created.stack));
+std::string made_at(const Attempt& attempt, const auto& maker) {
+  if (maker.function == 0) return "";
+  return fmt::format(", from {} in {}", attempt.process().name_of(maker), place_label(attempt.process(), maker.stack));
 }
 
 std::string describe_handle(const Attempt& attempt, const Argument& argument) {
   const Object* object = argument.object;
   if (object == nullptr) {
     const Call* maker = maker_of(attempt, argument);
-    if (maker == nullptr) return fmt::format("{} that no recorded call made", handle_noun(argument));
-    return fmt::format("{}, from {} in {}", handle_noun(argument), attempt.process().name_of(*maker),
-                       place_label(attempt.process(), maker->stack));
+    return handle_noun(argument) + (maker != nullptr ? made_at(attempt, *maker) : " that no recorded call made");
   }
   const bool is_foreign = object->context != attempt.failure().context && attempt.failure().context != 0;
   const std::string_view state = !is_alive(*object, attempt.time()) ? "has ended"
                                  : is_foreign                       ? "is alive, but was made in another context"
                                                                     : "is alive";
-  return fmt::format("{} that {}{}", handle_noun(argument), state, made_at(attempt, *object));
+  return fmt::format("{} that {}{}", handle_noun(argument), state, made_at(attempt, object->created));
 }
 
 std::string describe_memory(const Attempt& attempt, const Argument& argument) {
   const Pointee pointee = attempt.pointee(argument.value);
   std::string text = describe_pointee(pointee);
-  if (pointee.object != nullptr) text += made_at(attempt, *pointee.object);
+  if (pointee.object != nullptr) text += made_at(attempt, pointee.object->created);
   const uint64_t size = argument.column.size_column ? attempt.call().word(*argument.column.size_column).value_or(0) : 0;
   const uint64_t beyond = excess(capped_sum(pointee.offset(), size), pointee.size);
   if (pointee.is(Pointee::State::live) && pointee.size != 0 && beyond != 0)
@@ -85,6 +83,20 @@ std::string handle_noun(const Argument& argument) {
   return fmt::format("a {}", argument.column.type);
 }
 
+void show_columns(Finding& finding, const Attempt& attempt) {
+  Rows rows;
+  for (const Argument& argument : attempt.arguments()) {
+    if (!argument.index) continue;
+    const std::string text = fmt::format("{}={}", argument.name, argument.text);
+    if (rows.empty() || rows.back()[0].size() + text.size() > kColumnLineWidth) {
+      rows.push_back({text});
+    } else {
+      rows.back()[0] += "  " + text;
+    }
+  }
+  if (!rows.empty()) finding.because("{}'s arguments:", attempt.call().name()).rows = std::move(rows);
+}
+
 void show_members(Finding& finding, const Attempt& attempt) {
   Rows rows;
   std::string_view owner;
@@ -93,10 +105,9 @@ void show_members(Finding& finding, const Attempt& attempt) {
     if (argument.index) continue;
     const std::string_view name = argument.name;
     const std::string_view own = name.substr(0, name.find_first_of(".["));
-    const std::string value = attempt.text_of(argument.column, argument.value);
     const std::string_view member =
         name.substr(std::min(name.size(), own.size() + (name.find('.') == own.size() ? 1 : 0)));
-    const std::string text = argument.column.name.empty() ? value : fmt::format("{}={}", member, value);
+    const std::string text = argument.column.name.empty() ? argument.text : fmt::format("{}={}", member, argument.text);
     if (own != std::exchange(owner, own)) {
       rows.push_back({std::string(own), text});
       lines = 1;

@@ -20,7 +20,7 @@ CUDATRACE_RULES(kCodeRules, Rule<Failure>, jit_options_conflict, jit_library_mis
 CUDATRACE_RULES(kWorkRules, Rule<Failure>, lacks_feature, out_of_memory, bad_free, refused_transfer,
                 not_a_device_variable, refused_launch, opt_in_too_large);
 CUDATRACE_RULES(kArgumentRules, Rule<Failure>, kernel_of_other_runtime, limit_set_too_late, flags_set_too_late,
-                registered_twice, ipc_handle_of_own_process, ipc_unsupported_memory, refused_by_the_book, freed_pointer,
+                registered_twice, ipc_handle_of_own_process, ipc_unsupported_memory, broken_constraint, freed_pointer,
                 absurd_argument);
 
 // For an error from earlier work on the GPU. The call that returned it is a bystander, whose arguments say nothing.

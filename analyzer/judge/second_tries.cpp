@@ -5,8 +5,8 @@
 #include <ranges>
 #include <vector>
 
+#include "analyzer/causes/arguments/constraint.h"
 #include "analyzer/model/failures/failures.h"
-#include "analyzer/model/failures/library_constraints.h"
 #include "analyzer/model/process/failure.h"
 #include "analyzer/model/process/process.h"
 #include "analyzer/model/work/launch.h"
@@ -19,7 +19,7 @@ namespace {
 // Programs try such a call to see whether it works, and have another way ready: the library lacks the operation for
 // these types, or refuses the algorithm that the call names.
 bool may_be_a_candidate(const Call& call) {
-  if (!call.is_library() || broken_constraint(call)) return false;
+  if (!call.is_library()) return false;
   return result::is_unsupported(call.returned()) || call.arg({"algo", "alg", "executionPlan"}).has_value();
 }
 
@@ -198,7 +198,9 @@ bool SecondTries::another_load_followed(const Failure& failure) const {
 
 bool SecondTries::was_replaced(const Failure& failure) const {
   const Call& asked = failure.library != nullptr ? *failure.library : *failure.call;
-  if (may_be_a_candidate(asked) && after_->work_followed(failure) && after_->launch_followed(failure)) return true;
+  if (may_be_a_candidate(asked) && after_->work_followed(failure) && after_->launch_followed(failure) &&
+      constraints::breaches_of(Attempt(failure, asked)).empty())
+    return true;
   switch (after_->effect(failure)) {
     case Effect::launch:
     case Effect::graph_node:

@@ -13,14 +13,14 @@ namespace {
 using CallJson = nlohmann::ordered_json;
 using LinePrinter = std::function<void(std::string_view)>;
 
-CallJson argument_json(const DecodedArgument& argument) {
-  return std::visit([](const auto& value) { return CallJson(value); }, argument.value);
+CallJson argument_json(const Argument& argument) {
+  if (argument.column.form == Function::kSigned) return static_cast<int64_t>(argument.value);
+  return argument.column.form == Function::kUnsigned ? CallJson(argument.value) : CallJson(argument.text);
 }
 
 std::string call_json(const Trace& trace, const Call& call) {
   CallJson arguments = CallJson::object();
-  for (const DecodedArgument& argument : decode_arguments(trace, call))
-    arguments[argument.name] = argument_json(argument);
+  for (const Argument& argument : decode_arguments(trace, call)) arguments[argument.name] = argument_json(argument);
   const std::string_view outer = call.parent != nullptr ? call.parent->name() : trace.function(call.outer).name;
   const CallJson json = {{"host", trace.process.host},
                          {"pid", trace.process.pid},

@@ -20,24 +20,7 @@ std::string enumerator_text(const Trace& trace, std::string_view type, uint64_t 
 
 std::string address_text(uint64_t word) { return word == 0 ? "NULL" : fmt::format("{:#x}", word); }
 
-decltype(DecodedArgument::value) column_value(const Trace& trace, const Column& column, uint64_t word) {
-  switch (column.form) {
-    case Function::kSigned:
-      return static_cast<int64_t>(word);
-    case Function::kPointer:
-    case Function::kHandle:
-    case Function::kString:
-      return address_text(word);
-    case Function::kEnum:
-      return enumerator_text(trace, column.type, word);
-    case Function::kFloat:
-      return fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(word)));
-    case Function::kDouble:
-      return fmt::format("{}", std::bit_cast<double>(word));
-    default:
-      return word;
-  }
-}
+bool is_string(const Argument& argument) { return argument.column.form == Function::kString && argument.value != 0; }
 
 // Words that repeat every `stride`: a key, then its value.
 std::string options_text(const Trace& trace, Words words, size_t stride, std::string_view key_type) {
@@ -51,41 +34,58 @@ std::string options_text(const Trace& trace, Words words, size_t stride, std::st
   return "[" + joined(options, ", ") + "]";
 }
 
-void add_attachments(const Trace& trace, const Call& call, std::vector<DecodedArgument>& arguments) {
-  if (const Kernel* kernel = find_id(trace.kernels, call.kernel); kernel != nullptr && !kernel->name.empty()) {
-    arguments.push_back({"kernel_name", short_name(demangle(kernel->name), kKernelNameLimit), false, true});
-  }
-  if (call.image != 0) arguments.push_back({"image_id", uint64_t{call.image}});
-  if (const Words options = call.items.words(ItemType::jit_options); !options.empty()) {
-    arguments.push_back({"jit_options", options_text(trace, options, 2, "CUjit_option")});
-  }
-  if (const Words attributes = call.items.words(ItemType::launch_attributes); !attributes.empty()) {
-    const std::string_view type = call.is_driver() ? "CUlaunchAttributeID" : "cudaLaunchAttributeID";
-    arguments.push_back({"launch_attributes", options_text(trace, attributes, 3, type)});
-  }
-  if (const Words buffer = call.items.words(ItemType::argument_buffer); !buffer.empty()) {
-    arguments.push_back({"argument_buffer_size", buffer[0]});
+}  // namespace
+
+std::string value_text(const Trace& trace, const Column& column, uint64_t word) {
+  switch (column.form) {
+    case Function::kSigned:
+      return std::to_string(static_cast<int64_t>(word));
+    case Function::kPointer:
+    case Function::kHandle:
+    case Function::kString:
+      return address_text(word);
+    case Function::kEnum:
+      return enumerator_text(trace, column.type, word);
+    case Function::kFloat:
+      return fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(word)));
+    case Function::kDouble:
+      return fmt::format("{}", std::bit_cast<double>(word));
+    default:
+      return std::to_string(word);
   }
 }
 
-}  // namespace
-
-std::vector<DecodedArgument> decode_arguments(const Trace& trace, const Call& call) {
-  std::vector<DecodedArgument> arguments;
+std::vector<Argument> read_columns(const Trace& trace, const Call& call) {
+  std::vector<Argument> arguments;
   const Words words = call.items.words();
   for (size_t i = 0; i < std::min(words.size(), call.info->columns.size()); ++i) {
     const Column& column = call.info->columns[i];
     if (column.is_output && !call.succeeded()) continue;
-    const bool is_string = column.form == Function::kString && words[i] != 0;
-    arguments.push_back({std::string(column.name), column_value(trace, column, words[i]), column.is_output, is_string});
-    if (is_string) arguments.back().value = std::string(call.string_arg(column.name).value_or(""));
+    arguments.push_back({std::string(column.name), column, words[i], value_text(trace, column, words[i]), i});
+    if (const auto string = is_string(arguments.back()) ? call.string_arg(column.name) : std::nullopt)
+      arguments.back().text = *string;
   }
-  add_attachments(trace, call, arguments);
   return arguments;
 }
 
-std::string value_text(const Trace& trace, const Column& column, uint64_t word) {
-  return std::visit([](const auto& value) { return fmt::format("{}", value); }, column_value(trace, column, word));
+std::vector<Argument> decode_arguments(const Trace& trace, const Call& call) {
+  std::vector<Argument> all = read_columns(trace, call);
+  constexpr Column kList{.form = Function::kPointer};
+  if (const Kernel* kernel = find_id(trace.kernels, call.kernel); kernel != nullptr && !kernel->name.empty())
+    all.push_back({"kernel_name",
+                   {.form = Function::kString},
+                   call.kernel,
+                   short_name(demangle(kernel->name), kKernelNameLimit)});
+  if (call.image != 0) all.push_back({"image_id", {}, call.image, std::to_string(call.image)});
+  if (const Words options = call.items.words(ItemType::jit_options); !options.empty())
+    all.push_back({"jit_options", kList, 0, options_text(trace, options, 2, "CUjit_option")});
+  if (const Words attributes = call.items.words(ItemType::launch_attributes); !attributes.empty()) {
+    const std::string_view type = call.is_driver() ? "CUlaunchAttributeID" : "cudaLaunchAttributeID";
+    all.push_back({"launch_attributes", kList, 0, options_text(trace, attributes, 3, type)});
+  }
+  if (const Words buffer = call.items.words(ItemType::argument_buffer); !buffer.empty())
+    all.push_back({"argument_buffer_size", {}, buffer[0], std::to_string(buffer[0])});
+  return all;
 }
 
 std::string_view result_name(const Trace& trace, const Call& call) {
@@ -98,11 +98,9 @@ std::string_view result_name(const Trace& trace, const Call& call) {
 std::string call_line(const Trace& trace, const Call& call) {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  for (const DecodedArgument& argument : decode_arguments(trace, call)) {
-    const auto text = [&](const auto& value) {
-      return fmt::format("{0}={2}{1}{2}", argument.name, value, argument.is_string ? "\"" : "");
-    };
-    (argument.is_output ? outputs : inputs).push_back(std::visit(text, argument.value));
+  for (const Argument& argument : decode_arguments(trace, call)) {
+    (argument.column.is_output ? outputs : inputs)
+        .push_back(fmt::format("{0}={2}{1}{2}", argument.name, argument.text, is_string(argument) ? "\"" : ""));
   }
   std::string line =
       fmt::format("{}({}) = {}", call.name().empty() ? "?" : call.name(), joined(inputs, ", "), call.result);

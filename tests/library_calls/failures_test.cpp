@@ -61,7 +61,7 @@ TEST(LibraryFailures, ALookupThatWasReplacedIsNotBlamed) {
 
 TEST(LibraryFailures, AnAddressIsBlamedOnlyWhenItIsNotAlignedForItsNumbers) {
   for (const auto& [function, expected] :
-       {std::pair("cufftExecZ2Z", "not aligned to 16"), {"cufftExecC2C", "no reason"}}) {
+       {std::pair("cufftExecZ2Z", "a multiple of 16"), {"cufftExecC2C", "no reason"}}) {
     Story story;
     story.start().call(
         function, {.arguments = {{"plan", 1}, {"idata", 0x7f0000001008}}, .result = result::cufft::kInvalidValue.code});

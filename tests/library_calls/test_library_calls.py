@@ -64,7 +64,11 @@ class LibraryCalls(unittest.TestCase):
     def test_a_linked_program_is_told_its_leading_dimension(self):
         self.expect(self.trace([CALLER]))
         trace = self.trace([CALLER, "short"])
-        said = ("cublasSgemm was given lda = 8, and needs at least m = 96", "CUBLAS_OP_N", "at multiply caller.c")
+        said = (
+            "cublasSgemm was refused: lda is 8, which must be at least m = 96",
+            "CUBLAS_OP_N",
+            "at multiply caller.c",
+        )
         self.expect(trace, *said, cause=REFUSED, confidence="proven")
 
     def test_two_releases_each_get_their_own_calls_and_an_unknown_one_is_left_alone(self):
@@ -93,11 +97,11 @@ class LibraryCalls(unittest.TestCase):
         self.assertCountEqual(
             [finding["summary"] for finding in report["findings"]],
             [
-                "cublasDgemm was given ldb = 8, and needs at least n = 16",
-                "cublasDgemm was given m = -5, and takes at least 0",
-                "cublasSgemv was given lda = 20, and needs at least m = 30",
-                "cublasSsyrk was given lda = 10, and needs at least k = 40",
-                "cublasStrsm was given lda = 6, and needs at least n = 50",
+                "cublasDgemm was refused: ldb is 8, which must be at least n = 16",
+                "cublasDgemm was refused: m is -5, which must be at least 0",
+                "cublasSgemv was refused: lda is 20, which must be at least m = 30",
+                "cublasSsyrk was refused: lda is 10, which must be at least k = 40",
+                "cublasStrsm was refused: lda is 6, which must be at least n = 50",
             ],
         )
 
@@ -129,14 +133,16 @@ class LibraryCalls(unittest.TestCase):
     def test_a_search_is_no_finding_and_its_message_is_not_reused(self):
         self.expect(self.trace(python("searches_for_an_engine")))
         trace = self.trace(python("searches_for_an_engine", 70000))
-        text = self.expect(trace, "maxSeqLength = 70000, and takes at most 65535", cause=REFUSED, confidence="proven")
+        text = self.expect(
+            trace, "maxSeqLength is 70000, which must be at most 65535", cause=REFUSED, confidence="proven"
+        )
         self.assertNotIn("no such layout", text)
 
     @unittest.skipUnless(os.environ["CURAND"], "cuRAND is not installed")
     def test_the_real_curand(self):
         self.expect(self.trace(python("draws_normal_numbers", 8)))
         trace = self.trace(python("draws_normal_numbers", 7))
-        said = ("n = 7, and needs a multiple of 2", "mean=10 stddev=0.5")
+        said = ("n is 7, which must be a multiple of 2", "mean=10 stddev=0.5")
         self.expect(trace, *said, cause=REFUSED, confidence="proven")
 
 

@@ -30,16 +30,10 @@ constexpr int kSyncDepth = 3;
 constexpr int kFetchGranularity = 5;
 constexpr int kPersistingCache = 6;
 
-std::vector<Value> repeated_dependency(const Attempt& attempt, const Term& /*term*/) {
-  const std::vector<const Argument*> nodes = attempt.named("dependencies");
-  for (auto node = nodes.begin(); node != nodes.end(); ++node) {
-    const auto is_same = [&](const Argument* other) { return other->value == (*node)->value; };
-    if (const auto first = std::find_if(nodes.begin(), node, is_same); first != node)
-      return {{static_cast<uint64_t>(std::ranges::count_if(nodes, is_same)),
-               fmt::format("the number of times that {} is listed", (*first)->name)}};
-  }
-  return {};
-}
+const Term kTimesListed = each("dependencies", [](const Attempt& attempt, const Argument& node) {
+  const auto times = std::ranges::count(attempt.named("dependencies"), node.value, &Argument::value);
+  return Value{static_cast<uint64_t>(times), fmt::format("the number of times that {} is listed", node.name)};
+});
 
 const Documented events(
     {"EventCreate"}, kArgumentInvalid,
@@ -71,18 +65,15 @@ const Documented withdrawn_limits({"CtxSetLimit"}, kArgumentInvalid,
                                     {{gpu("COMPUTE_CAPABILITY_MAJOR"), at_least, 9}}}},
                                   {result::kUnsupportedLimit});
 
-const Documented nodes({"GraphAddNode", "GraphAddKernelNode", "GraphAddMemcpyNode", "GraphAddMemsetNode",
-                        "GraphAddHostNode", "GraphAddChildGraphNode", "GraphAddEmptyNode", "GraphAddEventRecordNode",
-                        "GraphAddEventWaitNode", "GraphAddMemAllocNode", "GraphAddMemFreeNode", "GraphAddDependencies"},
-                       kArgumentInvalid,
+const Documented nodes({"cu*GraphAdd*Node", "GraphAddDependencies"}, kArgumentInvalid,
                        {
                            {{"&dependencies|dependencies|from|to", other_than, 0},
                             "add each node before those that depend on it",
                             {{"numDependencies", at_least, 1}}},
-                           {{{repeated_dependency}, equal_to, 1}, "name each dependency once"},
+                           {{kTimesListed, equal_to, 1}, "name each dependency once"},
                            {{"hGraph", equal_to, made("dependencies|from|to", "hGraph")},
                             "depend only on nodes of the same graph"},
-                           {{"elementSize", one_of, set({1, 2, 4})}, "fill wider elements as several of 4 bytes"},
+                           {{"elementSize", one_of, set(1, 2, 4)}, "fill wider elements as several of 4 bytes"},
                        });
 
 // An enumeration of a later release may have new values, but none this large.

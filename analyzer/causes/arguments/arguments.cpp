@@ -3,7 +3,6 @@
 #include "analyzer/causes/argument_text.h"
 #include "analyzer/causes/rule.h"
 #include "analyzer/model/process/open_calls.h"
-#include "analyzer/support/text.h"
 
 namespace cudatrace {
 namespace {
@@ -40,11 +39,7 @@ void show_arguments_of_crash(Finding& finding, const Failure& failure) {
   if (calls.empty() || calls.front().is_guess) return;
   const Failure crash = crash_in(failure, calls.front());
   const Attempt attempt(crash);
-  std::vector<std::string> values;
-  for (const Argument& argument : attempt.arguments())
-    values.push_back(fmt::format("{}={}", argument.name, attempt.text_of(argument.column, argument.value)));
-  finding.because("The call, with its arguments:").rows = {
-      {fmt::format("{}({})", attempt.call().name(), joined(values, ", "))}};
+  show_columns(finding, attempt);
   show_all_arguments(finding, attempt);
 }
 

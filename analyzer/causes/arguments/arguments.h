@@ -2,16 +2,17 @@
 #pragma once
 
 #include "analyzer/causes/catalogue.h"
-#include "analyzer/model/process/failure.h"
-#include "analyzer/report/finding.h"
+#include "analyzer/causes/rule.h"
 
 namespace cudatrace {
 
 inline constexpr Family kArgumentFamily{750, "Handles and arguments"};
 
 // Code in other files reports these causes too.
-extern const Cause kArgumentInvalid;
-extern const Cause kWrongMemoryKind;
+extern const Cause kArgumentInvalid, kLibraryCallRefused, kTensorMapInvalid, kTextureInvalid, kWrongMemoryKind;
+
+// The first row of a table of constraints that the call breaks.
+Rule<Failure> broken_constraint;
 
 // What is known of the arguments of the call that the program crashed in.
 void show_arguments_of_crash(Finding& finding, const Failure& failure);

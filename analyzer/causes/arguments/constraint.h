@@ -1,14 +1,15 @@
-// The words in which a table says what CUDA's documentation demands of a function's arguments. A row reads as its
-// sentence: {"pitchInBytes", multiple_of, gpu("TEXTURE_PITCH_ALIGNMENT")}. docs/arguments.md says how to add one.
+// The words in which a table says what CUDA or a library demands of a function's arguments. A row reads as its
+// sentence: {"pitchInBytes", multiple_of, gpu("TEXTURE_PITCH_ALIGNMENT")}. Each needs a pair in tests/constraints/.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "analyzer/causes/rule.h"
 #include "analyzer/model/failures/attempt.h"
 #include "analyzer/model/process/attributes.h"
-#include "analyzer/report/cause.h"
 
 namespace cudatrace::constraints {
 
@@ -19,28 +20,26 @@ struct Value {
   bool is_derived = false;             // so the argument's type says nothing of how to print it
 };
 
+using Values = std::vector<Value>;
+
 // One side of a test. It has a value for each argument that it names, and none when the trace cannot tell.
 struct Term {
-  using Function = std::vector<Value> (*)(const Attempt&, const Term&);
-
-  // NOLINTBEGIN(google-explicit-constructor): A table writes a number or an argument's name as it is.
+  // NOLINTBEGIN(google-explicit-constructor): A table writes a number, an argument's name or a function as it is.
   Term(int constant) : Term(static_cast<uint64_t>(constant)) {}
-  Term(uint64_t constant);
+  Term(uint64_t constant) : values([=](const Attempt&) { return Values{{constant}}; }) {}
   Term(const char* pattern);  // as Attempt::named takes it
+  Term(Values (*computed)(const Attempt&)) : values(computed) {}
   // NOLINTEND(google-explicit-constructor)
-  Term(Function computed, std::string_view of = {}, std::string_view with = {})
-      : function(computed), name(of), other(with) {}
+  Term(std::string_view of, std::function<Values(const Attempt&)> computed) : name(of), values(std::move(computed)) {}
 
-  std::vector<Value> values(const Attempt& attempt) const { return function(attempt, *this); }
-
-  Function function;
-  std::string_view name;
-  std::string_view other;
-  uint64_t number = 0;
+  std::string_view name;  // of the arguments or the attribute that it reads
+  std::function<Values(const Attempt&)> values;
 };
 
+// What `derive` works out from each argument that the pattern names.
+Term each(std::string_view pattern, const std::function<std::optional<Value>(const Attempt&, const Argument&)>& derive);
 // The first argument of that name, or 0 when the function has none.
-Term or_zero(std::string_view pattern);
+Term or_zero(const char* pattern);
 // A device attribute, by its name after CU_DEVICE_ATTRIBUTE_.
 Term gpu(std::string_view attribute);
 // The argument `column` of the call that made the handle.
@@ -48,11 +47,12 @@ Term made(std::string_view handle, std::string_view column);
 // The bytes from a pointer to the end of the live memory that it points into.
 Term room_at(std::string_view pointer);
 
-// A set of numbers below 64, for one_of.
-uint64_t set(std::initializer_list<int> numbers);
-// A set of kinds, for memory_in. kHost stands for ordinary memory of the process.
+// For one_of, a set of numbers below 64. For memory_in, one of kinds, in which kHost is the process's ordinary memory.
+template <class... Members>
+constexpr uint64_t set(Members... members) {
+  return ((uint64_t{1} << static_cast<int>(members)) | ...);
+}
 inline constexpr ObjectKind kHost{};
-uint64_t kinds(std::initializer_list<ObjectKind> allowed);
 
 enum Relation : uint8_t { equal_to, other_than, at_least, at_most, multiple_of, one_of, with_bits, memory_in };
 
@@ -67,22 +67,45 @@ struct Constraint {
   Test test;
   std::string_view fix;
   std::vector<Test> when = {};  // It applies only where the trace shows all of these to hold.
+  Audience audience = Audience::author;
 };
 
-struct Table {
-  std::vector<std::string_view> functions;
+// A constant of this type at namespace scope adds a table. The first broken row leads the finding.
+struct Documented {
+  Documented(std::vector<const char*> names, const Cause& of, std::vector<Constraint> constraints,
+             std::vector<Result> explained = {}, Confidence level = Confidence::proven)
+      : functions(std::move(names)),
+        cause(&of),
+        rows(std::move(constraints)),
+        results(std::move(explained)),
+        confidence(level) {
+    all().push_back(this);
+  }
+
+  static std::vector<const Documented*>& all() {
+    static std::vector<const Documented*> tables;
+    return tables;
+  }
+
+  bool covers(std::string_view function) const;
+
+  // Each is a name without its "cu" or "cuda", or a whole name with the shell's wildcards.
+  std::vector<const char*> functions;
   const Cause* cause;  // It may not have its value before main.
   std::vector<Constraint> rows;
-  std::vector<int> results;
+  std::vector<Result> results;  // that a broken row explains. With none, those that say that an argument is invalid
+  Confidence confidence;        // proven only where a real driver or library has confirmed the rows
 };
 
-const std::vector<Table>& tables();
-
-// A constant of this type at namespace scope adds a table. Its first broken row leads the finding.
-struct Documented {
-  // `functions` are names without "cu" or "cuda". `results` are those that a broken row explains.
-  Documented(std::vector<std::string_view> functions, const Cause& cause, std::vector<Constraint> rows,
-             std::vector<int> results = {result::kInvalidValue});
+struct Breach {
+  const Documented* table;
+  const Constraint* row;
+  Cause cause;
+  Value subject;
+  Value bound;
 };
+
+// The rows that the call breaks, in the order of their tables. A call that breaks none may still be wrong.
+std::vector<Breach> breaches_of(const Attempt& attempt);
 
 }  // namespace cudatrace::constraints

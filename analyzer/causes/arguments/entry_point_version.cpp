@@ -30,18 +30,10 @@ const Cause kEntryPointVersion = add_cause({
 namespace {
 
 // The look-up that gave the program the function which it called, when an older one of that name takes other arguments.
-struct RevisedLookup {
-  int version = 0;
-  Id stack = 0;
-  const Function* older = nullptr;
-};
-
-std::optional<RevisedLookup> revised_lookup(const Attempt& attempt) {
-  const Trace& trace = attempt.process().trace();
-  std::optional<RevisedLookup> found;
-  for (const auto& lookup : trace.records<format::RevisedEntryPoint>()) {
-    if (lookup.function == attempt.call().function && lookup.time <= attempt.time())
-      found = {lookup.version, lookup.stack, &trace.function(lookup.older)};
+std::optional<format::RevisedEntryPoint> revised_lookup(const Attempt& attempt) {
+  std::optional<format::RevisedEntryPoint> found;
+  for (const format::RevisedEntryPoint& lookup : attempt.process().trace().records<format::RevisedEntryPoint>()) {
+    if (lookup.function == attempt.call().function && lookup.time <= attempt.time()) found = lookup;
   }
   return found;
 }
@@ -86,14 +78,15 @@ std::optional<Diagnosis> entry_point_version(const Attempt& attempt) {
   if (!is_own_call ||
       !attempt.ended_with({kInvalidValue, kInvalidContext, kInvalidHandle, kContextDestroyed, kInvalidDevice}))
     return std::nullopt;
-  const std::optional<RevisedLookup> lookup = revised_lookup(attempt);
+  const auto lookup = revised_lookup(attempt);
   if (!lookup) return std::nullopt;
+  const Function& older = attempt.process().trace().function(lookup->older);
   std::vector<std::vector<std::string>> added;
   bool has_nonsense = false;
   const std::vector<Column>& columns = call.info->columns;
   for (size_t i = 0; i < columns.size(); ++i) {
     const bool is_as_before =
-        i < lookup->older->columns.size() && lower_case(lookup->older->columns[i].name) == lower_case(columns[i].name);
+        i < older.columns.size() && lower_case(older.columns[i].name) == lower_case(columns[i].name);
     if (is_as_before || (columns[i].is_output && !attempt.crashed())) continue;
     has_nonsense = has_nonsense || is_nonsense(attempt, i);
     added.push_back({std::string(columns[i].name), fmt::format("{:#x}", call.word(i).value_or(0))});
@@ -101,9 +94,9 @@ std::optional<Diagnosis> entry_point_version(const Attempt& attempt) {
   if (!has_nonsense) return std::nullopt;
   Diagnosis found(kEntryPointVersion, Confidence::likely,
                   "a look-up of {} for CUDA {} gave {}, which seems to have been called with the arguments of {}",
-                  call.name(), cuda_version_label(lookup->version), call.info->symbol, lookup->older->symbol);
+                  call.name(), cuda_version_label(lookup->version), call.info->symbol, older.symbol);
   found.because("The look-up asked for version {}.", lookup->version).stack = attempt.process().stack(lookup->stack);
-  found.because("{} lacks these arguments or has them elsewhere, and they hold:", lookup->older->symbol).rows = added;
+  found.because("{} lacks these arguments or has them elsewhere, and they hold:", older.symbol).rows = added;
   found.fact("function", call.info->symbol).fact("requested_version", lookup->version);
   found.fix(Audience::author,
             "ask for the version whose signature the code uses, as PFN_{}_v... in cudaTypedefs.h names it, and not "

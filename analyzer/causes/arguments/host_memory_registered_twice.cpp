@@ -1,7 +1,7 @@
 #include "analyzer/causes/arguments/arguments.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/failures/bounds.h"
+#include "analyzer/model/failures/attempt.h"
 #include "analyzer/support/saturating.h"
 
 namespace cudatrace {
@@ -27,7 +27,7 @@ std::optional<Diagnosis> registered_twice(const Failure& failure) {
   const uint64_t begin = call[Role::handle];
   const uint64_t size = call[Role::width];
   for (const ObjectKind kind : {ObjectKind::registered_memory, ObjectKind::pinned_memory}) {
-    const std::vector<const Object*> earlier = overlapping(Attempt(failure), kind, begin, size);
+    const std::vector<const Object*> earlier = Attempt(failure).overlapping(kind, begin, size);
     if (earlier.empty()) continue;
     const Object& other = *earlier.front();
     const uint64_t shared =

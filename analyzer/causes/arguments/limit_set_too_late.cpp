@@ -33,6 +33,20 @@ std::string_view fixed_by(const Argument& limit) {
   return limit.column.type.ends_with("imit") && limit.value < std::size(kFunctions) ? kFunctions[limit.value] : "";
 }
 
+// The kernels that have run in the call's context, in the order of their first launches.
+std::vector<const Kernel*> kernels_run_before(const Attempt& attempt) {
+  const Process& process = attempt.process();
+  const Object* context = process.objects().alive(ObjectKind::context, attempt.failure().context, attempt.time());
+  std::vector<const Kernel*> kernels;
+  for (const auto& [id, kernel] : process.trace().kernels) {
+    const bool is_here = context != nullptr && (kernel.context == 0 || kernel.context == context->handle);
+    if (is_here && kernel.launched >= context->created.time && kernel.launched < attempt.time())
+      kernels.push_back(&kernel);
+  }
+  std::ranges::sort(kernels, {}, &Kernel::launched);
+  return kernels;
+}
+
 }  // namespace
 
 std::optional<Diagnosis> limit_set_too_late(const Failure& failure) {
@@ -44,10 +58,9 @@ std::optional<Diagnosis> limit_set_too_late(const Failure& failure) {
   if (limit == nullptr || fixed_by(*limit).empty() || kernels.empty()) return std::nullopt;
   if (device != nullptr && attempt.call()[Role::value] > device->memory_bytes) return std::nullopt;
   const std::optional<Precedent> precedent = precedent_of(attempt);
-  Diagnosis found(kLimitSetTooLate,
-                  precedent && precedent->differences.empty() ? Confidence::proven : Confidence::likely,
-                  "{} cannot change {} once a kernel that calls {} has run", failure.name(),
-                  attempt.text_of(limit->column, limit->value), fixed_by(*limit));
+  Diagnosis found(
+      kLimitSetTooLate, precedent && precedent->differences.empty() ? Confidence::proven : Confidence::likely,
+      "{} cannot change {} once a kernel that calls {} has run", failure.name(), limit->text, fixed_by(*limit));
   auto& rows = found.because("{} had run in this context:", counted(kernels.size(), "kernel")).rows;
   for (const Kernel* kernel : kernels | std::views::take(kKernelsListed))
     rows.push_back({short_name(kernel_name(kernel))});

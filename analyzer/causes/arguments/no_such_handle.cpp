@@ -64,6 +64,16 @@ void advise_on_null(Diagnosis& found, const Attempt& attempt) {
   }
 }
 
+// The live object of another kind that has this very handle.
+const Object* object_of_other_kind(const Attempt& attempt, const Argument& argument) {
+  using enum ObjectKind;
+  for (const ObjectKind kind : {context, stream, event, module, library, graph, graph_exec, device_memory}) {
+    const Object* object = attempt.process().objects().alive(kind, argument.value, attempt.time());
+    if (object != nullptr && kind != argument.column.object) return object;
+  }
+  return nullptr;
+}
+
 // The shim sees every call that makes one of these.
 bool is_always_tracked(ObjectKind kind) {
   using enum ObjectKind;

@@ -29,7 +29,7 @@ constexpr int kSwizzle128 = 3;
 constexpr int kPacked8 = 13;
 constexpr uint64_t kElementBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
 
-std::vector<Value> inner_box_bytes(const Attempt& attempt, const Term& /*term*/) {
+Values inner_box_bytes(const Attempt& attempt) {
   const auto type = attempt.named("tensorDataType");
   const auto inner = attempt.named("boxDim[0]|channelsPerPixel");
   if (type.empty() || inner.empty() || type.front()->value >= std::size(kElementBytes)) return {};
@@ -37,8 +37,8 @@ std::vector<Value> inner_box_bytes(const Attempt& attempt, const Term& /*term*/)
            fmt::format("the size of {} in bytes", inner.front()->name)}};
 }
 
-std::vector<Value> box_bytes(const Attempt& attempt, const Term& term) {
-  std::vector<Value> bytes = inner_box_bytes(attempt, term);
+Values box_bytes(const Attempt& attempt) {
+  Values bytes = inner_box_bytes(attempt);
   const auto sides = attempt.named("boxDim");
   // A step above 1 skips elements, so fewer are loaded.
   const auto skips = [](const Argument* step) { return step->value > 1; };
@@ -55,45 +55,53 @@ constexpr std::string_view kNarrowBox = "make the box's inner dimension smaller,
 
 const Test kIsPlain = {"interleave", equal_to, 0};
 const Test kIsInterleaved32 = {"interleave", equal_to, kInterleave32};
-const Test kIsPacked16 = {"tensorDataType", one_of, set({14, 15})};
+const Test kIsPacked16 = {"tensorDataType", one_of, set(14, 15)};
 
 const Documented tensor_maps(
     {"TensorMapEncodeTiled", "TensorMapEncodeIm2col", "TensorMapEncodeIm2colWide", "TensorMapReplaceAddress"},
     kTensorMapInvalid,
     {
-        {{"tensorRank", one_of, set({1, 2, 3, 4, 5})}, "merge dimensions that are contiguous"},
+        {{"tensorDataType", at_most, kPacked8 - 1},
+         "use a type that is not packed: those need sm_100 or later",
+         {{gpu("COMPUTE_CAPABILITY_MAJOR"), at_most, 9}}},
+        {{"tensorRank", one_of, set(1, 2, 3, 4, 5)}, "merge dimensions that are contiguous"},
         {{"tensorRank", at_least, 3}, "use no interleaving for this tensor", {{"interleave", other_than, 0}}},
         {{"globalDim", at_least, 1}, "skip the kernel for an empty tensor"},
         {{"globalDim", at_most, uint64_t{1} << 32}, "split the tensor, and check that its size is not negative"},
         {{"globalAddress", multiple_of, 16}, kAlignTensor},
         {{"globalAddress", multiple_of, 32}, kAlignTensor, {kIsInterleaved32}},
-        {{"globalAddress", multiple_of, 32}, kAlignTensor, {kIsPacked16}},
         {{"globalStrides", multiple_of, 16}, kPadRows},
         {{"globalStrides", multiple_of, 32}, kPadRows, {kIsInterleaved32}},
-        {{"globalStrides", multiple_of, 32}, kPadRows, {kIsPacked16}},
         {{"globalStrides", at_most, (uint64_t{1} << 40) - 1},
          "compute the strides in 64 bits, and pass no negative one"},
-        {{"globalDim[0]", multiple_of, 128}, kPadRows, {kIsPacked16}},
-        {{"globalDim[0]", multiple_of, 2}, kPadRows, {{"tensorDataType", equal_to, kPacked8}}},
         {{"boxDim", at_least, 1}, "give the box a size in every dimension"},
         {{"boxDim|channelsPerPixel", at_most, 256}, "load the tile in several smaller boxes"},
-        {{"boxDim[0]|channelsPerPixel", equal_to, 128}, "load this packed type 128 at a time", {kIsPacked16}},
         {{"pixelsPerColumn", at_most, 1024}, "load fewer pixels at a time"},
-        {{{inner_box_bytes}, multiple_of, 16},
-         "widen the box's inner dimension",
-         {kIsPlain, {"boxDim[0]", at_least, 1}}},
-        {{{inner_box_bytes}, at_most, 32}, kNarrowBox, {kIsPlain, {"swizzle", equal_to, kSwizzle32}}},
-        {{{inner_box_bytes}, at_most, 64}, kNarrowBox, {kIsPlain, {"swizzle", equal_to, kSwizzle64}}},
-        {{{inner_box_bytes}, at_most, 128},
+        {{inner_box_bytes, multiple_of, 16}, "widen the box's inner dimension", {kIsPlain, {"boxDim[0]", at_least, 1}}},
+        {{inner_box_bytes, at_most, 32}, kNarrowBox, {kIsPlain, {"swizzle", equal_to, kSwizzle32}}},
+        {{inner_box_bytes, at_most, 64}, kNarrowBox, {kIsPlain, {"swizzle", equal_to, kSwizzle64}}},
+        {{inner_box_bytes, at_most, 128},
          "make the box's inner dimension smaller",
          {kIsPlain, {"swizzle", at_least, kSwizzle128}}},
         {{"elementStrides", at_least, 1}, "use a step of 1 to load every element"},
         {{"elementStrides", at_most, 8}, "use a step of 1 to load every element: these are not the tensor's strides"},
-        {{{box_bytes}, at_most, gpu("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR")},
+        {{box_bytes, at_most, gpu("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR")},
          "use a box that fits in shared memory",
          {kIsPlain}},
         {{"oobFill", equal_to, 0}, "fill with zeros: an integer has no NaN", {{"tensorDataType", at_most, 5}}},
     });
+
+// No GPU that has these types has confirmed their rows.
+const Documented packed_types(
+    tensor_maps.functions, kTensorMapInvalid,
+    {
+        {{"globalAddress", multiple_of, 32}, kAlignTensor, {kIsPacked16}},
+        {{"globalStrides", multiple_of, 32}, kPadRows, {kIsPacked16}},
+        {{"globalDim[0]", multiple_of, 128}, kPadRows, {kIsPacked16}},
+        {{"globalDim[0]", multiple_of, 2}, kPadRows, {{"tensorDataType", equal_to, kPacked8}}},
+        {{"boxDim[0]|channelsPerPixel", equal_to, 128}, "load this packed type 128 at a time", {kIsPacked16}},
+    },
+    {}, Confidence::likely);
 
 }  // namespace
 }  // namespace constraints

@@ -27,6 +27,9 @@ constexpr std::string_view kPadChannels = "use 1, 2 or 4 channels of one size; p
 constexpr int kLayered = 0x01;
 constexpr int kSurface = 0x02;
 constexpr int kCubemap = 0x04;
+// The formats and kinds after these are compressed or packed, and some of them have three channels.
+constexpr int kFloatFormat = 0x20;
+const Test kIsPlainKind = {"desc.f", at_most, 2};
 
 const Documented textures({"TexObjectCreate", "CreateTextureObject"}, kTextureInvalid,
                           {
@@ -39,7 +42,7 @@ const Documented textures({"TexObjectCreate", "CreateTextureObject"}, kTextureIn
                               {{"pitchInBytes", at_most, gpu("MAXIMUM_TEXTURE2D_LINEAR_PITCH")}, kSplitIt},
                               {{"pitch2D.width", at_most, gpu("MAXIMUM_TEXTURE2D_LINEAR_WIDTH")}, kSplitIt},
                               {{"pitch2D.height", at_most, gpu("MAXIMUM_TEXTURE2D_LINEAR_HEIGHT")}, kSplitIt},
-                              {{"numChannels", one_of, set({1, 2, 4})}, kPadChannels},
+                              {{"numChannels", one_of, set(1, 2, 4)}, kPadChannels},
                               {{"pResDesc.flags", equal_to, 0}, kZeroIt},
                           });
 
@@ -52,12 +55,19 @@ const Documented surfaces({"SurfObjectCreate", "CreateSurfaceObject"}, kTextureI
                           });
 
 const Test kIsFlat = {or_zero("Depth"), equal_to, 0};
-const Test kIsVolume = {"Flags", one_of, set({0, kSurface})};
+const Test kIsVolume = {"Flags", one_of, set(0, kSurface)};
+
+const Documented mipmaps(
+    {"MipmappedArrayCreate"}, kTextureInvalid,
+    {
+        {{"Width", at_most, gpu("MAXIMUM_TEXTURE2D_MIPMAPPED_WIDTH")}, kSplitIt, {kIsFlat, {"Height", other_than, 0}}},
+        {{"Height", at_most, gpu("MAXIMUM_TEXTURE2D_MIPMAPPED_HEIGHT")}, kSplitIt, {kIsFlat}},
+    });
 
 const Documented arrays(
     {"ArrayCreate", "Array3DCreate", "MipmappedArrayCreate"}, kTextureInvalid,
     {
-        {{"NumChannels", one_of, set({1, 2, 4})}, kPadChannels},
+        {{"NumChannels", one_of, set(1, 2, 4)}, kPadChannels, {{"Format", at_most, kFloatFormat}}},
         {{"Width", at_least, 1}, "skip an empty image"},
         {{"Width", at_most, gpu("MAXIMUM_TEXTURE1D_WIDTH")}, kSplitIt, {kIsFlat, {"Height", equal_to, 0}}},
         {{"Width", at_most, gpu("MAXIMUM_TEXTURE2D_WIDTH")}, kSplitIt, {kIsFlat, {"Height", other_than, 0}}},
@@ -69,7 +79,7 @@ const Documented arrays(
         {{"Height", at_least, 1}, "give a volume all three extents", {kIsVolume, {"Depth", other_than, 0}}},
         {{"Depth", at_most, gpu("MAXIMUM_TEXTURE2D_LAYERED_LAYERS")},
          "spread the layers over several arrays",
-         {{"Flags", one_of, set({kLayered, kLayered | kSurface})}, {"Height", other_than, 0}}},
+         {{"Flags", one_of, set(kLayered, kLayered | kSurface)}, {"Height", other_than, 0}}},
         {{"Width", equal_to, "Height"}, "make the faces of a cube map square", {{"Flags", with_bits, kCubemap}}},
         {{"Depth", multiple_of, 6}, "give a cube map six faces", {{"Flags", with_bits, kCubemap}}},
     });
@@ -78,9 +88,10 @@ const Documented arrays(
 const Documented channels({"CreateTextureObject", "MallocArray", "Malloc3DArray", "MallocMipmappedArray"},
                           kTextureInvalid,
                           {
-                              {{"desc.w", other_than, 0}, kPadChannels, {{"desc.z", other_than, 0}}},
-                              {{"desc.x", one_of, set({8, 16, 32})},
-                               "use channels of 8, 16 or 32 bits; fetch a double as an int2"},
+                              {{"desc.w", other_than, 0}, kPadChannels, {{"desc.z", other_than, 0}, kIsPlainKind}},
+                              {{"desc.x", one_of, set(8, 16, 32)},
+                               "use channels of 8, 16 or 32 bits; fetch a double as an int2",
+                               {kIsPlainKind}},
                               {{"desc.y", equal_to, "desc.x"}, kPadChannels, {{"desc.y", other_than, 0}}},
                           },
                           {result::kInvalidChannelDescriptor});

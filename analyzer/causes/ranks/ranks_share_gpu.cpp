@@ -7,7 +7,6 @@
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/ranks/ranks.h"
 #include "analyzer/model/failures/failures.h"
-#include "analyzer/model/failures/library_calls.h"
 #include "analyzer/model/process/coverage.h"
 #include "analyzer/support/quantities.h"
 #include "analyzer/support/text.h"

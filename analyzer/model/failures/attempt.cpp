@@ -1,7 +1,7 @@
 #include "analyzer/model/failures/attempt.h"
 
+#include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
-#include "analyzer/trace/call_text.h"
 #include "shim/format/arguments.h"
 #include "shim/format/pending_arguments.h"
 
@@ -23,38 +23,25 @@ bool ends_in_name(std::string_view whole, std::string_view last) {
   return whole.ends_with(last) && (whole.size() == last.size() || whole[whole.size() - last.size() - 1] == '.');
 }
 
-std::string without_indexes(std::string name) {
-  for (size_t open = name.find('['); open != std::string::npos; open = name.find('[')) {
-    name.erase(open, std::min(name.find(']', open), name.size()) - open + 1);
-  }
-  return name;
-}
-
 }  // namespace
 
-bool Argument::is_memory() const {
-  return column.form == Function::kPointer && (column.type == "void*" || column.type.starts_with("CUdeviceptr"));
-}
-
 Attempt::Attempt(const Failure& failed, const Call& of) : failure_(&failed), call_(&of), pointees_(failed) {
-  const Words words = of.items.words();
-  for (size_t i = 0; i < std::min(words.size(), of.info->columns.size()); ++i) {
-    const Column& column = of.info->columns[i];
-    if (!column.is_output) add(std::string(column.name), column, words[i], i);
+  for (Argument& argument : read_columns(failed.trace(), of)) {
+    if (!argument.column.is_output) add(std::move(argument));
   }
   add_members();
 }
 
-void Attempt::add(std::string name, const Column& column, uint64_t value, std::optional<size_t> index) {
+void Attempt::add(Argument given) {
   if (arguments_.size() == kMostArguments) return;
-  Argument& argument = arguments_.emplace_back(Argument{std::move(name), column, value, index});
+  Argument& argument = arguments_.emplace_back(std::move(given));
   const Objects& objects = process().objects();
-  if (value == 0) return;
+  if (argument.value == 0) return;
   if (argument.is_handle()) {
-    argument.object = objects.latest(column.object, value, time());
-  } else if (column.form == Function::kPointer) {
-    const Object* live = objects.memory_at(value, time());
-    argument.object = live != nullptr ? live : objects.freed_memory_at(value, time());
+    argument.object = objects.latest(argument.column.object, argument.value, time());
+  } else if (argument.column.form == Function::kPointer) {
+    const Object* live = objects.memory_at(argument.value, time());
+    argument.object = live != nullptr ? live : objects.freed_memory_at(argument.value, time());
   }
 }
 
@@ -73,7 +60,7 @@ void Attempt::add_members() {
       if (record.first_index != format::PointedTo::kNotAnArray)
         name += fmt::format("[{}]", record.first_index + i / members.size());
       if (!member.name.empty()) name += fmt::format(".{}", member.name);
-      add(std::move(name), member, words[i], std::nullopt);
+      add({std::move(name), member, words[i], text_of(member, words[i])});
     }
   }
 }
@@ -85,7 +72,10 @@ std::vector<const Argument*> Attempt::named(std::string_view pattern) const {
     name.remove_prefix(wants_address ? 1 : 0);
     for (const Argument& argument : arguments_) {
       const bool is_address = argument.column.form == Function::kPointer && !argument.is_memory();
-      const bool has_name = ends_in_name(argument.name, name) || ends_in_name(without_indexes(argument.name), name);
+      // An element answers to the name of its array too.
+      const size_t length =
+          argument.name.ends_with(']') && !name.ends_with(']') ? argument.name.rfind('[') : argument.name.size();
+      const bool has_name = ends_in_name(std::string_view(argument.name).substr(0, length), name);
       if (has_name && is_address == wants_address) found.push_back(&argument);
     }
   }
@@ -98,8 +88,12 @@ const Argument* Attempt::with_role(Role role) const {
   return column && argument != arguments_.end() ? &*argument : nullptr;
 }
 
-std::string Attempt::text_of(const Column& column, uint64_t value) const {
-  return value_text(failure_->trace(), column, value);
+std::vector<const Object*> Attempt::overlapping(ObjectKind kind, uint64_t address, uint64_t size) const {
+  std::vector<const Object*> found = process().objects().alive_of_kind(kind, time());
+  std::erase_if(found, [&](const Object* object) {
+    return object->handle >= capped_sum(address, size) || address >= capped_sum(object->handle, object->size);
+  });
+  return found;
 }
 
 }  // namespace cudatrace

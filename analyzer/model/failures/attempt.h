@@ -1,28 +1,14 @@
 // A call that did not succeed, with every value that it was given and the object that each of them names.
 #pragma once
 
-#include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "analyzer/model/memory/pointee.h"
 #include "analyzer/model/process/open_calls.h"
+#include "analyzer/trace/call_text.h"
 
 namespace cudatrace {
-
-// A column of a call, or a member or an element of what one pointed to.
-struct Argument {
-  std::string name;  // "hStream", "pResDesc.res.pitch2D.width", "boxDim[1]"
-  Column column;
-  uint64_t value = 0;
-  std::optional<size_t> index;     // among the function's columns; nothing for a member or an element
-  const Object* object = nullptr;  // the last that had this handle or covered this address, alive or not
-
-  bool is_handle() const { return column.form == Function::kHandle || column.object != ObjectKind{}; }
-  // It may point to the GPU's memory, unlike a pointer to one of the caller's structs.
-  bool is_memory() const;
-};
 
 class Attempt {
  public:
@@ -43,7 +29,11 @@ class Attempt {
   const Argument* with_role(Role role) const;
   Pointee pointee(uint64_t address) const { return pointees_.at(address, time()); }
   // As a call's line shows it.
-  std::string text_of(const Column& column, uint64_t value) const;
+  std::string text_of(const Column& column, uint64_t value) const {
+    return value_text(failure_->trace(), column, value);
+  }
+  // The live objects of a kind that share a byte with the range, oldest first.
+  std::vector<const Object*> overlapping(ObjectKind kind, uint64_t address, uint64_t size) const;
 
   bool crashed() const { return failure_->as<OpenCall>() != nullptr; }
   // The trace lacks the arguments of the call that crashed, so these are those of the last one from the same place.
@@ -52,7 +42,7 @@ class Attempt {
   bool ended_with(std::initializer_list<int> codes) const { return crashed() || failure_->has_result(codes); }
 
  private:
-  void add(std::string name, const Column& column, uint64_t value, std::optional<size_t> index);
+  void add(Argument given);
   void add_members();
 
   const Failure* failure_;

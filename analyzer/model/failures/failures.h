@@ -1,7 +1,9 @@
 // Everything that went wrong in a process.
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "analyzer/model/process/failure.h"
@@ -19,5 +21,13 @@ const std::vector<Failure>& other_failures(const Process& process);
 
 // The process ended at the fault in its dump, so a call that it left open is no finding of its own.
 bool was_stopped_by_core_dump(const Process& process);
+
+struct LibraryMessage {
+  std::string_view text;
+  bool may_be_stale = false;
+};
+
+// The library's own words on the failure.
+std::optional<LibraryMessage> library_message(const Failure& failure);
 
 }  // namespace cudatrace

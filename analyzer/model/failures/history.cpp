@@ -163,13 +163,6 @@ const Call* maker_of(const Attempt& attempt, const Argument& argument) {
   return nullptr;
 }
 
-std::optional<uint64_t> made_with(const Attempt& attempt, const Argument& argument, std::string_view column) {
-  const Call* maker = maker_of(attempt, argument);
-  const bool is_latest =
-      maker != nullptr && Coverage(attempt.process()).all_calls_between(maker->start, attempt.time());
-  return is_latest ? maker->arg(column) : std::nullopt;
-}
-
 bool has_been_accepted(const Attempt& attempt, const Argument& argument) {
   return std::ranges::any_of(calls_before(attempt), [&](const Call& call) {
     return carries(call, argument, false) || carries(call, argument, true);
@@ -181,15 +174,6 @@ bool has_worked_with(const Attempt& attempt, const Argument& argument) {
            return call.function == attempt.call().function && call.succeeded() &&
                   call.word(*argument.index) == argument.value;
          });
-}
-
-const Object* object_of_other_kind(const Attempt& attempt, const Argument& argument) {
-  using enum ObjectKind;
-  for (const ObjectKind kind : {context, stream, event, module, library, graph, graph_exec, device_memory}) {
-    const Object* object = attempt.process().objects().alive(kind, argument.value, attempt.time());
-    if (object != nullptr && kind != argument.column.object) return object;
-  }
-  return nullptr;
 }
 
 std::optional<Precedent> precedent_of(const Attempt& attempt) {
@@ -210,19 +194,6 @@ std::optional<Precedent> precedent_of(const Attempt& attempt) {
   found.differences = differences_from(attempt, *found.call);
   found.since = changes_since(attempt, *found.call);
   return found;
-}
-
-std::vector<const Kernel*> kernels_run_before(const Attempt& attempt) {
-  const Process& process = attempt.process();
-  const Object* context = process.objects().alive(ObjectKind::context, attempt.failure().context, attempt.time());
-  std::vector<const Kernel*> kernels;
-  for (const auto& [id, kernel] : process.trace().kernels) {
-    const bool is_here = context != nullptr && (kernel.context == 0 || kernel.context == context->handle);
-    if (is_here && kernel.launched >= context->created.time && kernel.launched < attempt.time())
-      kernels.push_back(&kernel);
-  }
-  std::ranges::sort(kernels, {}, &Kernel::launched);
-  return kernels;
 }
 
 }  // namespace cudatrace

@@ -24,17 +24,11 @@ std::optional<StaleHandle> stale_handle(const Attempt& attempt);
 // The recorded call that gave out this handle last.
 const Call* maker_of(const Attempt& attempt, const Argument& argument);
 
-// The value of one of that call's own arguments, such as the flags of an event.
-std::optional<uint64_t> made_with(const Attempt& attempt, const Argument& argument, std::string_view column);
-
 // A recent call that succeeded was given or gave this value, as the same type.
 bool has_been_accepted(const Attempt& attempt, const Argument& argument);
 
 // The same function has succeeded with the same value in that place.
 bool has_worked_with(const Attempt& attempt, const Argument& argument);
-
-// The live object of another kind that has this very handle.
-const Object* object_of_other_kind(const Attempt& attempt, const Argument& argument);
 
 // The last call of the same function that succeeded, from the same place or else on the same object.
 struct Precedent {
@@ -52,8 +46,5 @@ struct Precedent {
 };
 
 std::optional<Precedent> precedent_of(const Attempt& attempt);
-
-// The kernels that have run in the call's context, in the order of their first launches.
-std::vector<const Kernel*> kernels_run_before(const Attempt& attempt);
 
 }  // namespace cudatrace

@@ -1,9 +1,7 @@
 // Who made a call or set a value, which decides who can mend it.
 #pragma once
 
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "analyzer/model/process/process.h"
 
