@@ -152,8 +152,7 @@ std::string place_label(const Stack& stack) {
   const Stack frames = from_program(stack);
   if (frames.empty()) return "an unrecorded place";
   const Frame& frame = frames.front();
-  const std::string place = frame.file.empty() ? fmt::format("{}+{:#x}", base_name(frame.binary), frame.offset)
-                                               : fmt::format("{}:{}", base_name(frame.file), frame.line);
+  const std::string place = place_of(frames, 1);
   const std::string name = frame.python ? frame.function : bare_name(frame.function);
   return name.empty() ? place : fmt::format("{} ({})", shortened(name, 40), place);
 }

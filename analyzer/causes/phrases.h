@@ -4,7 +4,7 @@
 #include <string>
 
 #include "analyzer/causes/error_codes.h"
-#include "analyzer/model/memory/pointee.h"
+#include "analyzer/model/memory/regions.h"
 #include "analyzer/report/finding.h"
 
 namespace cudatrace {
@@ -51,8 +51,6 @@ std::string place_label(const Stack& stack);
 
 // The pip package of the newest CUPTI that the process's driver can run.
 std::string_view cupti_package(const Process& process);
-
-std::string place_label(const Frame& frame);
 
 // The program's command line, quoted for a shell.
 std::string command_line(const Process& process);

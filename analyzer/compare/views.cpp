@@ -121,8 +121,7 @@ std::string topic_text(const ComparedTopic& topic) {
 std::vector<std::string> places_of(const Stack& stack) {
   std::vector<std::string> places;
   for (const Frame& frame : from_program(stack)) {
-    const std::string place = frame.line != 0 ? fmt::format("{}:{}", base_name(frame.file), frame.line)
-                                              : fmt::format("{}+{:#x}", base_name(frame.binary), frame.offset);
+    const std::string place = place_of({frame});
     places.push_back(frame.function.empty() ? place : fmt::format("{}  {}", short_name(frame.function), place));
     if (places.size() == kFramesShownInDiff) break;
   }

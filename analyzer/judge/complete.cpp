@@ -20,17 +20,6 @@ constexpr size_t kLogLineLimit = 300;
 constexpr size_t kCallsShownBefore = 40;
 constexpr size_t kFramesInSubject = 3;
 
-// The same in every process that runs the same code.
-std::string call_site(const Stack& stack) {
-  std::string site;
-  const Stack frames = from_program(stack);
-  for (const Frame& frame : std::span(frames).first(std::min(frames.size(), kFramesInSubject))) {
-    site += frame.python ? fmt::format(" {}:{}", base_name(frame.file), frame.line)
-                         : fmt::format(" {}+{}", base_name(frame.binary), frame.offset);
-  }
-  return site;
-}
-
 std::string owner_of(const Stack& stack) {
   const Stack frames = from_program(stack);
   if (frames.empty()) return "";
@@ -121,7 +110,8 @@ void complete(Diagnosis& diagnosis, const Process& process) {
   if (diagnosis.time == 0) diagnosis.time = process.trace().last_time;
   diagnosis.wall_time_ns = process.peer().wall_time(diagnosis.time);
   if (diagnosis.owner.empty()) diagnosis.owner = owner_of(diagnosis.stack);
-  if (diagnosis.subject.empty()) diagnosis.subject = diagnosis.call + call_site(diagnosis.stack);
+  if (diagnosis.subject.empty())
+    diagnosis.subject = diagnosis.call + place_of(from_program(diagnosis.stack), kFramesInSubject);
   diagnosis.claims.clear();
 }
 

@@ -6,6 +6,7 @@
 #include "analyzer/model/failures/failures.h"
 #include "analyzer/model/host/load_failures.h"
 #include "analyzer/model/host/startup.h"
+#include "analyzer/model/memory/regions.h"
 #include "analyzer/model/process/open_calls.h"
 
 namespace cudatrace {
@@ -40,10 +41,9 @@ Stake stake_of_effect(Effect effect) {
 // Programs pin a buffer without knowing whether it is pinned, and take this refusal for success.
 bool was_wholly_pinned(const Failure& failure) {
   if (!failure.has_result(result::kHostMemoryAlreadyRegistered)) return false;
-  const uint64_t begin = failure.innermost()[Role::handle];
-  const Object* pinned = failure.process->objects().memory_at(begin, failure.time);
-  return pinned != nullptr && pinned->kind == ObjectKind::registered_memory &&
-         failure.innermost()[Role::width] <= pinned->size - (begin - pinned->handle);
+  const Call& call = failure.innermost();
+  const Pointee range = check_pointer(failure, call[Role::handle], call[Role::width], failure.time);
+  return range.fits() && range.object != nullptr && range.object->kind == ObjectKind::registered_memory;
 }
 
 // Build tools try a compiler out, flag by flag, before they use it.

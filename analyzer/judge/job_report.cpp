@@ -6,6 +6,7 @@
 #include "analyzer/judge/mentions.h"
 #include "analyzer/judge/summary.h"
 #include "analyzer/support/text.h"
+#include "analyzer/symbols/roles.h"
 
 namespace cudatrace {
 namespace {
@@ -133,8 +134,7 @@ void JobReport::add_finding(Judged diagnosis, size_t process) {
 }
 
 void JobReport::add_handled(HandledFailure handled) {
-  std::string key = handled.call + handled.reason;
-  for (const Frame& frame : handled.stack) key += fmt::format(" {}:{}", frame.offset, frame.line);
+  std::string key = handled.call + handled.reason + place_of(handled.stack);
   const auto [entry, fresh] = handled_index_.try_emplace(std::move(key), report_.handled.size());
   if (fresh) return report_.handled.push_back(std::move(handled));
   report_.handled[entry->second].count += handled.count;

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <functional>
 
-#include "analyzer/model/host/frameworks.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
+#include "analyzer/symbols/frameworks.h"
 #include "analyzer/trace/walk.h"
 #include "shim/format/loading.h"
 
@@ -39,7 +39,7 @@ bool is_idle_trace(const std::string& path) try {
 void ask_for_frameworks(Recording& recording) {
   std::vector<std::string> names;
   for (const Framework& framework : known_frameworks()) {
-    for (const std::string_view name : split(framework.libraries, ' ')) names.emplace_back(name);
+    for (const std::string_view name : framework.libraries) names.emplace_back(name);
   }
   recording.variables[format::kFrameworksVariable] = joined(names, ":");
 }

@@ -2,12 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 
 namespace cudatrace {
 
 inline uint64_t capped_sum(uint64_t a, uint64_t b) {
   return __builtin_add_overflow(a, b, &a) ? std::numeric_limits<uint64_t>::max() : a;
+}
+
+uint64_t capped_total(const auto& items, auto size_of) {
+  uint64_t total = 0;
+  for (const auto& item : items) total = capped_sum(total, std::invoke(size_of, item));
+  return total;
 }
 
 inline uint64_t capped_product(uint64_t a, uint64_t b) {

@@ -1,7 +1,9 @@
 #include "analyzer/symbols/roles.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <initializer_list>
+#include <optional>
 #include <span>
 
 #include "analyzer/support/text.h"
@@ -13,101 +15,79 @@ namespace {
 struct Component {
   std::string_view name;
   FrameRole role;
-  std::initializer_list<std::string_view> patterns;
+  FramePatterns frames;
 };
 
 constexpr std::string_view kRuntimeComponent = "CUDA runtime";
 
-// By the start of a binary's file name. Wheels put a hash after a hyphen.
-const Component kBinaryComponents[] = {
-    {"CUDA driver", FrameRole::cuda_runtime, {"libcuda.so", "libnvidia-", "libcupti", "libcudatrace.so"}},
-    {kRuntimeComponent, FrameRole::cuda_runtime, {"libcudart.so", "libcudart-"}},
-    {"cuBLAS", FrameRole::cuda_library, {"libcublas", "libnvblas"}},
-    {"cuDNN", FrameRole::cuda_library, {"libcudnn"}},
-    {"cuFFT", FrameRole::cuda_library, {"libcufft"}},
-    {"cuRAND", FrameRole::cuda_library, {"libcurand"}},
-    {"cuSOLVER", FrameRole::cuda_library, {"libcusolver"}},
-    {"cuSPARSE", FrameRole::cuda_library, {"libcusparse"}},
-    {"cuTENSOR", FrameRole::cuda_library, {"libcutensor"}},
-    {"cuStateVec", FrameRole::cuda_library, {"libcustatevec"}},
-    {"cuDSS", FrameRole::cuda_library, {"libcudss"}},
-    {"cuFile", FrameRole::cuda_library, {"libcufile"}},
-    {"NCCL", FrameRole::cuda_library, {"libnccl"}},
-    {"NVSHMEM", FrameRole::cuda_library, {"libnvshmem"}},
-    {"NPP", FrameRole::cuda_library, {"libnpp"}},
-    {"nvJPEG", FrameRole::cuda_library, {"libnvjpeg"}},
-    {"NVRTC", FrameRole::cuda_library, {"libnvrtc"}},
-    {"nvJitLink", FrameRole::cuda_library, {"libnvJitLink"}},
-    {"TensorRT", FrameRole::cuda_library, {"libnvinfer"}},
-    {"PyTorch", FrameRole::framework, {"libtorch", "libc10", "libcaffe2"}},
-    {"triton", FrameRole::framework, {"__triton_launcher"}},
-    {"TensorFlow", FrameRole::framework, {"libtensorflow"}},
-    {"JAX", FrameRole::framework, {"xla_extension", "xla_cuda_plugin", "libjax_common"}},
-    {"ONNX Runtime", FrameRole::framework, {"libonnxruntime"}},
-    {"Kokkos", FrameRole::framework, {"libkokkos"}},
+// All but the frameworks, which have a table of their own.
+const Component kComponents[] = {
+    {"CUDA driver", FrameRole::cuda_runtime, {.binaries = {"libcuda.so", "libnvidia-", "libcupti", "libcudatrace.so"}}},
+    {kRuntimeComponent,
+     FrameRole::cuda_runtime,
+     {{"libcudart.so", "libcudart-"},
+      {"libcudart_static_", "__cudart", "cudart::", "__cudaLaunch", "__cudaRegister", "__cudaUnregister", "__cudaGet",
+       "__cudaInit", "__cudaPush", "__cudaPop", "__sti____cudaRegisterAll", "__nv_cudaEntity", "__device_stub_",
+       "__wrapper__device_stub_"},
+      {".cudafe1.stub.c", "/cuda_runtime.h", "/cuda_runtime_api.h", "/crt/host_runtime.h", "/crt/device_functions.h"}}},
+    {"cuBLAS", FrameRole::cuda_library, {{"libcublas", "libnvblas"}, {"libcublas_static_", "libcublasLt_static_"}}},
+    {"cuDNN", FrameRole::cuda_library, {.binaries = {"libcudnn"}}},
+    {"cuFFT", FrameRole::cuda_library, {{"libcufft"}, {"libcufft_static_"}}},
+    {"cuRAND", FrameRole::cuda_library, {.binaries = {"libcurand"}}},
+    {"cuSOLVER", FrameRole::cuda_library, {.binaries = {"libcusolver"}}},
+    {"cuSPARSE", FrameRole::cuda_library, {.binaries = {"libcusparse"}}},
+    {"cuTENSOR", FrameRole::cuda_library, {.binaries = {"libcutensor"}}},
+    {"cuStateVec", FrameRole::cuda_library, {.binaries = {"libcustatevec"}}},
+    {"cuDSS", FrameRole::cuda_library, {.binaries = {"libcudss"}}},
+    {"cuFile", FrameRole::cuda_library, {.binaries = {"libcufile"}}},
+    {"NCCL", FrameRole::cuda_library, {.binaries = {"libnccl"}}},
+    {"NVSHMEM", FrameRole::cuda_library, {.binaries = {"libnvshmem"}}},
+    {"NPP", FrameRole::cuda_library, {.binaries = {"libnpp"}}},
+    {"nvJPEG", FrameRole::cuda_library, {.binaries = {"libnvjpeg"}}},
+    {"NVRTC", FrameRole::cuda_library, {.binaries = {"libnvrtc"}}},
+    {"nvJitLink", FrameRole::cuda_library, {.binaries = {"libnvJitLink"}}},
+    {"TensorRT", FrameRole::cuda_library, {.binaries = {"libnvinfer"}}},
+    {"Thrust",
+     FrameRole::framework,
+     {.functions = {"thrust::", "cub::", "cuda::std::", "cuda::__"},
+      .sources = {"/include/thrust/", "/include/cub/", "/include/cuda/std/", "/include/cccl/"}}},
     {"MPI",
      FrameRole::framework,
-     {"libmpi.so", "libmpich", "libopen-pal", "libucp.so", "libuct", "libucs.so", "libucm.so"}},
-    {"C++ library", FrameRole::framework, {"libstdc++", "libc++"}},
-    {"Python", FrameRole::system, {"python2", "python3", "libpython", "libffi", "_ctypes."}},
+     {.binaries = {"libmpi.so", "libmpich", "libopen-pal", "libucp.so", "libuct", "libucs.so", "libucm.so"}}},
+    {"pybind11", FrameRole::framework, {.functions = {"pybind11::", "nanobind::"}}},
+    {"C++ library", FrameRole::framework, {{"libstdc++", "libc++"}, {"std::", "__gnu_cxx::"}, {"/include/c++/"}}},
+    {"Python", FrameRole::system, {.binaries = {"python2", "python3", "libpython", "libffi", "_ctypes."}}},
     {"libc",
      FrameRole::system,
-     {"libc.so", "libc-2.", "libpthread", "libdl.so", "libdl-2.", "ld-linux", "ld-2.", "libgcc_s", "linux-vdso"}},
-    {"OpenMP", FrameRole::system, {"libgomp", "libomp", "libiomp"}},
-    {"sanitizer", FrameRole::system, {"libasan", "libtsan", "libubsan"}},
-};
-
-// By the start of a function's name, for code that is compiled or linked into the program.
-const Component kFunctionComponents[] = {
-    {kRuntimeComponent,
-     FrameRole::cuda_runtime,
-     {"libcudart_static_", "__cudart", "cudart::", "__cudaLaunch", "__cudaRegister", "__cudaUnregister", "__cudaGet",
-      "__cudaInit", "__cudaPush", "__cudaPop", "__sti____cudaRegisterAll", "__nv_cudaEntity", "__device_stub_",
-      "__wrapper__device_stub_"}},
-    {"cuBLAS", FrameRole::cuda_library, {"libcublas_static_", "libcublasLt_static_"}},
-    {"cuFFT", FrameRole::cuda_library, {"libcufft_static_"}},
-    {"Thrust", FrameRole::framework, {"thrust::", "cub::", "cuda::std::", "cuda::__"}},
-    {"Kokkos", FrameRole::framework, {"Kokkos::"}},
-    {"PyTorch", FrameRole::framework, {"at::", "c10::", "torch::"}},
-    {"pybind11", FrameRole::framework, {"pybind11::", "nanobind::"}},
-    {"C++ library", FrameRole::framework, {"std::", "__gnu_cxx::"}},
-    {"libc", FrameRole::system, {"__libc_start"}},
-};
-
-// By any part of a source path: an inlined function often has no qualified name.
-const Component kSourceComponents[] = {
-    {kRuntimeComponent,
-     FrameRole::cuda_runtime,
-     {".cudafe1.stub.c", "/cuda_runtime.h", "/cuda_runtime_api.h", "/crt/host_runtime.h", "/crt/device_functions.h"}},
-    {"Thrust", FrameRole::framework, {"/include/thrust/", "/include/cub/", "/include/cuda/std/", "/include/cccl/"}},
-    {"C++ library", FrameRole::framework, {"/include/c++/"}},
-};
-
-const Component kNamedPackages[] = {
-    {"PyTorch", FrameRole::framework, {"torch/"}},
-    {"JAX", FrameRole::framework, {"jax/", "jaxlib/", "jax_plugins/"}},
-    {"CuPy", FrameRole::framework, {"cupy/", "cupy_backends/", "cupyx/"}},
+     {{"libc.so", "libc-2.", "libpthread", "libdl.so", "libdl-2.", "ld-linux", "ld-2.", "libgcc_s", "linux-vdso"},
+      {"__libc_start"}}},
+    {"OpenMP", FrameRole::system, {.binaries = {"libgomp", "libomp", "libiomp"}}},
+    {"sanitizer", FrameRole::system, {.binaries = {"libasan", "libtsan", "libubsan"}}},
 };
 
 // What follows "cuda" in the runtime's own functions. Programs have their cudaCheck and cudaSafeCall too.
-constexpr std::string_view kRuntimeApiStems[] = {
+const Patterns kRuntimeApiStems = {
     "Array",  "Bind",         "Choose",     "Create", "Ctx",        "Destroy",  "Dev",     "Driver",    "EGL",
     "Event",  "ExecutionCtx", "External",   "Free",   "Func",       "GL",       "Get",     "Graph",     "GreenCtx",
     "Host",   "Import",       "InitDevice", "Ipc",    "Kernel",     "Launch",   "Library", "Logs",      "Malloc",
     "Mem",    "Mipmapped",    "Occupancy",  "Peek",   "Pointer",    "Profiler", "Runtime", "SetDevice", "SetValid",
     "Signal", "Stream",       "Thread",     "Unbind", "UserObject", "VDPAU",    "Wait"};
 
-using PatternTest = bool (*)(std::string_view text, std::string_view pattern);
+struct Owner {
+  std::string_view name;
+  FrameRole role;
+  const Framework* framework = nullptr;
+};
 
-bool begins_with(std::string_view text, std::string_view pattern) { return text.starts_with(pattern); }
-
-bool matches_any(std::string_view text, std::span<const std::string_view> patterns, PatternTest test) {
-  return std::ranges::any_of(patterns, [&](std::string_view pattern) { return test(text, pattern); });
-}
-
-const Component* find_component(std::span<const Component> table, std::string_view text, PatternTest test) {
-  const auto row = std::ranges::find_if(table, [&](const Component& c) { return matches_any(text, c.patterns, test); });
-  return row == table.end() ? nullptr : &*row;
+std::optional<Owner> owner_by(Patterns FramePatterns::*column, std::string_view text) {
+  const auto matches = column == &FramePatterns::sources ? contains_any : starts_with_any;
+  for (const Component& row : kComponents) {
+    if (matches(text, row.frames.*column)) return Owner{row.name, row.role};
+  }
+  for (const Framework& row : known_frameworks()) {
+    if (matches(text, row.frames.*column)) return Owner{row.name, FrameRole::framework, &row};
+  }
+  return std::nullopt;
 }
 
 // "torch/nn/functional.py" for a file that pip or the distribution installed; otherwise empty.
@@ -124,28 +104,28 @@ bool is_python_library(std::string_view path) {
 
 // The runtime has no line information, and its only C++ functions are the templates of cuda_runtime.h.
 bool is_runtime_api(const Frame& frame, std::string_view name) {
-  if (!name.starts_with("cuda") || !matches_any(name.substr(4), kRuntimeApiStems, begins_with)) return false;
+  if (!name.starts_with("cuda") || !starts_with_any(name.substr(4), kRuntimeApiStems)) return false;
   if (base_name(frame.binary).starts_with("libcudart") || base_name(frame.file).starts_with("cuda_runtime"))
     return true;
   return frame.file.empty() && (frame.function == name || frame.function.starts_with("cudaError cuda"));
 }
 
-Component classify_frame(const Frame& frame) {
+Owner classify_frame(const Frame& frame) {
   const std::string_view path = frame.python ? frame.file : frame.binary;
   if (!frame.python) {
-    if (const auto* row = find_component(kBinaryComponents, base_name(path), begins_with)) return *row;
+    if (const auto owner = owner_by(&FramePatterns::binaries, base_name(path))) return *owner;
     const std::string name = bare_name(frame.function);
     if (is_runtime_api(frame, name) || contains(name, "::__device_stub_") ||
         contains(name, "::__wrapper__device_stub_")) {
       return {kRuntimeComponent, FrameRole::cuda_runtime};
     }
-    if (const auto* row = find_component(kFunctionComponents, name, begins_with)) return *row;
-    if (const auto* row = find_component(kSourceComponents, frame.file, contains)) return *row;
+    if (const auto owner = owner_by(&FramePatterns::functions, name)) return *owner;
+    if (const auto owner = owner_by(&FramePatterns::sources, frame.file)) return *owner;
     if (name == "_start") return {"libc", FrameRole::system};
     if (base_name(path) == "python") return {"Python", FrameRole::system};
   }
   if (const std::string_view installed = path_in_packages(path); !installed.empty()) {
-    if (const auto* row = find_component(kNamedPackages, installed, begins_with)) return *row;
+    if (const auto owner = owner_by(&FramePatterns::packages, installed)) return *owner;
     return {installed.substr(0, installed.find_first_of("/.")), FrameRole::framework};
   }
   if (is_python_library(path)) return {"Python", frame.python ? FrameRole::framework : FrameRole::system};
@@ -162,23 +142,21 @@ bool is_host_stub(const Frame& frame, const Frame& callee) {
   return unscoped(bare_name(demangle(stub.substr(at + kMarker.size())))) == unscoped(bare_name(frame.function));
 }
 
-bool is_plumbing(const Frame& frame) {
-  return frame.role == FrameRole::cuda_runtime || frame.role == FrameRole::system;
-}
-
 }  // namespace
 
 FrameRole role_of(const Frame& frame) { return classify_frame(frame).role; }
 
 std::string component_of(const Frame& frame) { return std::string(classify_frame(frame).name); }
 
+const Framework* framework_of(const Frame& frame) { return classify_frame(frame).framework; }
+
 std::string_view nvidia_library_name(std::string_view path) {
-  const Component* row = find_component(kBinaryComponents, base_name(path), begins_with);
-  return row != nullptr && row->role == FrameRole::cuda_library ? row->name : std::string_view();
+  const std::optional<Owner> owner = owner_by(&FramePatterns::binaries, base_name(path));
+  return owner && owner->role == FrameRole::cuda_library ? owner->name : std::string_view();
 }
 
 Stack without_runtime(const Stack& stack) {
-  auto first = std::ranges::find_if_not(stack, is_plumbing);
+  auto first = std::ranges::find_if_not(stack, is_runtime_or_system);
   if (first == stack.end()) return stack;
   if (first != stack.begin() && std::next(first) != stack.end() && is_host_stub(*first, *std::prev(first))) ++first;
   auto last = stack.end();
@@ -197,10 +175,20 @@ Stack from_program(const Stack& stack) {
   return frames;
 }
 
+std::string place_of(const Stack& stack, size_t depth) {
+  std::string place;
+  for (const Frame& frame : std::span(stack).first(std::min(stack.size(), depth))) {
+    if (!place.empty()) place += ' ';
+    place += frame.python || frame.line != 0 ? fmt::format("{}:{}", base_name(frame.file), frame.line)
+                                             : fmt::format("{}+{:#x}", base_name(frame.binary), frame.offset);
+  }
+  return place;
+}
+
 std::string runtime_entry(const Stack& stack) {
   std::string entry;
   for (const Frame& frame : stack) {
-    if (!is_plumbing(frame)) break;
+    if (!is_runtime_or_system(frame)) break;
     std::string name = bare_name(frame.function);
     if (name.starts_with("__cudaLaunchKernel") || name == "__cudaGetKernel") {
       entry = "cudaLaunchKernel";  // what <<<...>>> compiles to from CUDA 13
@@ -216,7 +204,7 @@ std::string_view library_entry(const Stack& stack) {
   for (const Frame& frame : stack) {
     if (frame.role == FrameRole::cuda_library) {
       entry = classify_frame(frame).name;
-    } else if (!entry.empty() && !is_plumbing(frame)) {
+    } else if (!entry.empty() && !is_runtime_or_system(frame)) {
       break;
     }
   }

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "analyzer/symbols/frame.h"
+#include "analyzer/symbols/frameworks.h"
 
 namespace cudatrace {
 
@@ -17,12 +18,23 @@ std::string_view nvidia_library_name(std::string_view path);
 // "PyTorch", "cuBLAS", "libc", "CUDA runtime", a Python package, or the binary's file name.
 std::string component_of(const Frame& frame);
 
+// Null for a frame of any other code.
+const Framework* framework_of(const Frame& frame);
+
+inline bool is_runtime_or_system(const Frame& frame) {
+  return frame.role == FrameRole::cuda_runtime || frame.role == FrameRole::system;
+}
+
 // Without the driver, the runtime and nvcc's launch stubs at its inner end, and process start-up at its outer end.
 // This is the stack to put in a finding: renderers lead with the program's frames and fold the rest.
 Stack without_runtime(const Stack& stack);
 
 // As without_runtime, and starting at the program's own code where the stack has any.
 Stack from_program(const Stack& stack);
+
+// "a.py:3 app+0x1f": where the innermost `depth` frames are. Stacks are from one place when this is equal, in any
+// process. A frame's place is its line, or without line information its address.
+std::string place_of(const Stack& stack, size_t depth = SIZE_MAX);
 
 // The runtime function through which the stack entered CUDA, such as "cudaMalloc". Empty when there is none.
 std::string runtime_entry(const Stack& stack);

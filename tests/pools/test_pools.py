@@ -21,7 +21,7 @@ TRACED = [*FAKE, "--preload", BUILD / "lib/libcudatrace.so"]
 CUDATRACE = BUILD / "bin/cudatrace"
 OWN = "oom-own-allocations"
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
-LEAK = "never let go"
+LEAK = "never freed"
 
 
 def line(text):
@@ -123,7 +123,7 @@ class Pools(unittest.TestCase):
     def test_fragmentation_names_its_pins_and_its_fix_works(self):
         trace = self.trace("survivors_pin_segments", PYTORCH_CUDA_ALLOC_CONF="garbage_collection_threshold:0.8")
         setting = "garbage_collection_threshold:0.8,expandable_segments:True"
-        states = ["18 segments", "pinned by .*" + line("pairs = ["), "PYTORCH_CUDA_ALLOC_CONF=" + setting]
+        states = ["18 segments", "also hold tensors from .*" + line("pairs = ["), "PYTORCH_CUDA_ALLOC_CONF=" + setting]
         self.expect(trace, "oom-fragmentation", states=states, never=["smaller batch"])
         self.expect(self.trace("survivors_pin_segments", PYTORCH_CUDA_ALLOC_CONF=setting))
 
@@ -205,7 +205,9 @@ class Pools(unittest.TestCase):
     def test_a_bundle_keeps_the_account(self):
         bundle = self.folder / "bundle.zip"
         self.execute([CUDATRACE, "bundle", self.trace("survivors_pin_segments"), "-o", bundle])
-        self.expect(bundle, "oom-fragmentation", states=["18 segments", "pinned by .*" + line("pairs = [")])
+        self.expect(
+            bundle, "oom-fragmentation", states=["18 segments", "also hold tensors from .*" + line("pairs = [")]
+        )
 
     def test_the_chart_sets_tensors_against_what_is_reserved(self):
         page = self.report(self.trace("survivors_pin_segments"), "--format", "html")

@@ -58,6 +58,22 @@ TEST(Roles, AStackIsTrimmedAtBothEnds) {
   EXPECT_EQ(library_entry(stack), "cuDNN");
 }
 
+TEST(Roles, AFrameworkIsKnownByItsBinariesFunctionsAndPackages) {
+  for (const Frame& frame :
+       {native("", "/lib/libc10_cuda.so"), native("at::conv()"), python("/site-packages/torch/a.py")}) {
+    EXPECT_EQ(framework_of(frame), &pytorch());
+  }
+  EXPECT_EQ(framework_of(native("", "/lib/libnccl.so.2")), nullptr);
+  EXPECT_EQ(framework_of(python("/home/me/torch/train.py")), nullptr);
+}
+
+TEST(Roles, APlaceIsALineOrElseAnAddress) {
+  const Frame stripped{.binary = "/scratch/7/app", .offset = 0x1f};
+  const Frame line{.file = "/src/a.cu", .line = 3, .binary = "/opt/app", .offset = 0x20};
+  EXPECT_EQ(place_of({line, stripped}), "a.cu:3 app+0x1f");
+  EXPECT_EQ(place_of({line, stripped}, 1), "a.cu:3");
+}
+
 TEST(Roles, AStrippedProgramLosesOnlyItsStartUp) {
   const Stack stack = {native(""), native(""), native("", "libc.so.6"), native("__libc_start_main", "libc.so.6"),
                        native("")};

@@ -24,24 +24,6 @@ void launch_in(Story& story, const std::string& kernel, uint64_t stream, uint32_
   story.launch(story.kernel(kernel), {.arguments = {{"hStream", stream}}, .flags = flags});
 }
 
-TEST(Model, FindsTheMemoryOfAnAddressAtATime) {
-  Story story;
-  story.start().object(ObjectKind::reservation, 0x1000, 0x10000);
-  Object& first = story.allocate(0x2000, 0x100);
-  story.call("cuMemFree_v2");
-  first.ended = story.moment();
-  const Time between = story.now;
-  story.allocate(0x2080, 0x10);
-  const Modelled model(story);
-  const Objects& objects = model.process.objects();
-  EXPECT_EQ(objects.memory_at(0x20ff, first.ended.time)->size, 0x100U);
-  EXPECT_EQ(objects.memory_at(0x2100, first.ended.time), nullptr);
-  EXPECT_EQ(objects.memory_at(0x2080, between), nullptr);
-  EXPECT_EQ(objects.freed_memory_at(0x2080, between)->size, 0x100U);
-  EXPECT_EQ(objects.memory_at(0x2080, story.now)->size, 0x10U);
-  EXPECT_EQ(objects.history_at(0x2080, story.now).size(), 3U);
-}
-
 TEST(Model, KnowsAVariableAtATime) {
   Story story;
   story.environment({"AB=1"});

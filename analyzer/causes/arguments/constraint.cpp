@@ -155,9 +155,11 @@ std::optional<Diagnosis> diagnose_breaches(const Attempt& attempt) {
   if (breaches.empty()) return std::nullopt;
   const Breach& first = breaches.front();
   const bool is_about_memory = first.row->test.relation == memory_in;
-  const bool is_freed = is_about_memory && attempt.pointee(first.subject.number).is(Pointee::State::freed);
-  Diagnosis found(is_freed ? kUseAfterFree : first.cause, Confidence::proven, "{} was refused: {}",
-                  attempt.failure().name(), fault_text(attempt, first));
+  const Pointee pointee = is_about_memory ? attempt.pointee(first.subject.number) : Pointee();
+  const bool is_freed = pointee.is(Pointee::State::freed);
+  const std::string summary = fmt::format("{} was refused: {}", attempt.failure().name(), fault_text(attempt, first));
+  Diagnosis found =
+      is_freed ? use_after_free(pointee, true, summary) : Diagnosis(first.cause, Confidence::proven, "{}", summary);
   if (is_about_memory) {
     found.because("It {}.", demand(attempt, first));
   } else {

@@ -38,7 +38,7 @@ constexpr AllocatorSetting kAllocatorSettings[] = {
 };
 
 void blame_setting(Diagnosis& found, const Process& process, const Object& memory) {
-  if (pool_owner(process, memory.created.stack).empty()) return;
+  if (pool_owner(process, memory.created.stack) == nullptr) return;
   for (const AllocatorSetting& setting : kAllocatorSettings) {
     std::string value(process.variable(setting.variable, memory.created.time).value_or(""));
     if (setting.kind != memory.kind || !contains(value, setting.value)) continue;

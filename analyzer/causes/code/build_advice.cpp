@@ -12,35 +12,20 @@
 namespace cudatrace {
 namespace {
 
-struct BuildSetting {
-  std::string_view project;
-  std::string_view marks;    // any part of the owner's path or of the kernel's name, separated by spaces
-  std::string_view setting;  // {0} is the GPU as 90, {1} as 9.0, and {2} as HOPPER90
-  int first_sm = 0;          // of the GPUs that the row is for
-};
-
-// The first row that matches wins.
-constexpr BuildSetting kBuildSettings[] = {
-    {"qiskit-aer", "/qiskit_aer /qiskit/providers/aer/",
-     "AER_CUDA_ARCH={1}, and a CMake that takes a capability of two digits, which 3.25 does not", 100},
-    {"qiskit-aer", "/qiskit_aer /qiskit/providers/aer/", "AER_CUDA_ARCH={1}"},
-    {"GROMACS", "/libgromacs /bin/gmx",
-     "cmake -DCMAKE_CUDA_ARCHITECTURES={0}, or before its 2026 release -DGMX_CUDA_TARGET_SM={0}"},
-    {"Kokkos, and the program that uses it,", "/libkokkos Kokkos::", "cmake -DKokkos_ARCH_{2}=ON"},
-    {"LAMMPS", "/liblammps /bin/lmp /build/lmp /lmp_",
-     "cmake -DKokkos_ARCH_{2}=ON for its KOKKOS package. Its GPU package takes -DGPU_ARCH=sm_{0} before CUDA 12, and "
-     "from then on builds for every GPU that the toolkit knows"},
-    {"OpenCV", "/libopencv_ /cv2/", "cmake -DCUDA_ARCH_BIN={1}"},
-    {"CuPy", "-packages/cupy", "CUPY_NVCC_GENERATE_CODE=arch=compute_{0},code=sm_{0}"},
-    {"NCCL", "/libnccl", "make NVCC_GENCODE=-gencode=arch=compute_{0},code=sm_{0}"},
-    {"TensorFlow", "/libtensorflow -packages/tensorflow/", "HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_{0}"},
-    {"ggml", "/libggml", "cmake -DCMAKE_CUDA_ARCHITECTURES={0}"},
-    {"PyTorch", "/libtorch_cuda", "TORCH_CUDA_ARCH_LIST={1}"},
-    {"this PyTorch extension", "/torch_extensions/ -packages/torch", "TORCH_CUDA_ARCH_LIST={1}"},
-};
-
 std::string_view path_of_code(const FailedCode& code) {
   return code.owner != nullptr ? binary_path(*code.owner) : code.image.record->path;
+}
+
+// "qiskit_aer_gpu 0.15.1", where pip installed the code. Empty otherwise.
+std::string package_of(const FailedCode& code) {
+  const auto package = code.owner != nullptr ? pip_package_of(*code.process, *code.owner) : std::nullopt;
+  if (package) return std::string(*package);
+  constexpr std::string_view kInstalled = "-packages/";
+  const std::string_view path = path_of_code(code);
+  const size_t at = path.rfind(kInstalled);
+  if (at == std::string_view::npos) return "";
+  const std::string_view inside = path.substr(at + kInstalled.size());
+  return std::string(inside.substr(0, inside.find_first_of("/.")));
 }
 
 // Kokkos names a GPU by its family and its number.
@@ -87,20 +72,6 @@ std::string toolkit_clause(const FailedCode& code) {
 
 }  // namespace
 
-std::string package_of(const FailedCode& code) {
-  if (code.owner != nullptr) {
-    if (const auto package = pip_package_of(*code.process, *code.owner)) {
-      return std::string(*package);
-    }
-  }
-  constexpr std::string_view kInstalled = "-packages/";
-  const std::string_view path = path_of_code(code);
-  const size_t at = path.rfind(kInstalled);
-  if (at == std::string_view::npos) return "";
-  const std::string_view inside = path.substr(at + kInstalled.size());
-  return std::string(inside.substr(0, inside.find_first_of("/.")));
-}
-
 std::string replacement_for(const FailedCode& code) {
   if (const std::string package = package_of(code); !package.empty()) {
     return "a build of " + package.substr(0, package.find(' '));
@@ -117,11 +88,12 @@ void show_package(Diagnosis& found, const FailedCode& code) {
 }
 
 std::string how_project_builds(std::string_view path, std::string_view kernel, int sm) {
-  const auto is_present = [&](std::string_view mark) { return contains(path, mark) || contains(kernel, mark); };
-  for (const BuildSetting& row : kBuildSettings) {
-    if (sm < row.first_sm || std::ranges::none_of(split(row.marks, ' '), is_present)) continue;
-    return fmt::format("build {} with {}", row.project,
-                       fmt::format(fmt::runtime(row.setting), sm, capability(sm), kokkos_name(sm)));
+  const std::string_view caveat =
+      sm < 100 ? "" : ", and a CMake that takes a capability of two digits, which 3.25 does not";
+  for (const Framework& framework : known_frameworks()) {
+    const auto& [marks, setting] = framework.rebuild;
+    if (!contains_any(path, marks) && !contains_any(kernel, marks)) continue;
+    return "build " + fmt::format(fmt::runtime(setting), sm, capability(sm), kokkos_name(sm), caveat);
   }
   return "";
 }

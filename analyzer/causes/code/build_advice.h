@@ -6,9 +6,6 @@
 
 namespace cudatrace {
 
-// "qiskit_aer_gpu 0.15.1", where pip installed the code. Empty otherwise.
-std::string package_of(const FailedCode& code);
-
 // "a build of qiskit_aer_gpu", "a release of cuBLAS", "a build"
 std::string replacement_for(const FailedCode& code);
 

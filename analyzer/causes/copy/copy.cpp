@@ -1,9 +1,7 @@
 #include "analyzer/causes/copy/copy.h"
 
 #include "analyzer/causes/phrases.h"
-#include "analyzer/causes/rule.h"
 #include "analyzer/model/process/attributes.h"
-#include "analyzer/support/saturating.h"
 
 namespace cudatrace {
 
@@ -13,12 +11,22 @@ CUDATRACE_RULES(kTransferRules, TransferRule, copy_pitch, copy_with_null, copy_a
 
 namespace {
 
+// From the driver's call where there was one, otherwise from the runtime's. Nothing for an empty transfer.
+std::optional<Transfer> transfer_of(const Failure& failure) {
+  std::optional<Transfer> transfer = decode_transfer(failure.innermost());
+  if (!transfer) transfer = decode_transfer(*failure.call);
+  if (!transfer) return std::nullopt;
+  for (TransferSide& side : transfer->sides)
+    side.pointee = check_pointer(failure, side.address, side.span, failure.innermost().start);
+  return transfer;
+}
+
 std::string side_check(const TransferSide& side) {
   const Pointee& pointee = side.pointee;
   std::string text = fmt::format("the {} is {}", side.role(), describe_pointee(pointee));
   if (pointee.is(Pointee::State::host)) text += ", not pinned";
   if (pointee.object != nullptr && !pointee.pinned) text += fmt::format(" on GPU {}", pointee.object->device);
-  return side_fits(side) ? fmt::format("{}; the range of {} fits", text, exact_size(side.span)) : text;
+  return pointee.fits() ? fmt::format("{}; the range of {} fits", text, exact_size(side.span)) : text;
 }
 
 std::string ability_check(const Device& device) {
@@ -32,14 +40,6 @@ std::string ability_check(const Device& device) {
 }
 
 }  // namespace
-
-uint64_t allocated_pitch(const Pointee& pointee) {
-  return pointee.object != nullptr && pointee.object->kind == ObjectKind::device_memory ? pointee.object->parent : 0;
-}
-
-bool side_fits(const TransferSide& side) {
-  return side.pointee.is(Pointee::State::live) && capped_sum(side.pointee.offset(), side.span) <= side.pointee.size;
-}
 
 std::optional<Diagnosis> refused_transfer(const Failure& failure) {
   using namespace result;

@@ -2,19 +2,14 @@
 #pragma once
 
 #include "analyzer/causes/catalogue.h"
+#include "analyzer/causes/rule.h"
 #include "analyzer/model/memory/transfer.h"
 
 namespace cudatrace {
 
 inline constexpr Family kCopyFamily{600, "Copies"};
 
-// Code in other files reports these causes too.
-extern const Cause kUseAfterFree;
-
-// The pointer is in live memory of a known size, and the transfer ends inside it.
-bool side_fits(const TransferSide& side);
-
-// The pitch that cudaMallocPitch gave this memory; 0 for any other memory.
-uint64_t allocated_pitch(const Pointee& pointee);
+// The finding for any use of freed memory. `is_sole_cause` says that nothing else can explain the failure.
+Diagnosis use_after_free(const Pointee& pointee, bool is_sole_cause, std::string_view summary);
 
 }  // namespace cudatrace

@@ -1,7 +1,6 @@
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/failures/allocations.h"
 #include "analyzer/model/process/coverage.h"
 
 namespace cudatrace {
@@ -20,7 +19,7 @@ namespace {
 
 // A pointer that a failed allocation left alone holds null, or whatever it held before.
 std::optional<Diagnosis> unallocated(const Failure& failure, const Transfer& transfer, const TransferSide& side) {
-  std::vector<const Failure*> allocations = unanswered_allocations(failure, failure.time);
+  std::vector<const Failure*> allocations = ignored_allocations(failure, failure.time);
   const auto asked_for = [](const Failure* allocation) { return request_of(*allocation).value_or(MemoryRequest()); };
   std::erase_if(allocations, [&](const Failure* allocation) {
     return side.declared == TransferSide::Place::host && asked_for(allocation).space == MemoryRequest::Space::device;

@@ -2,8 +2,6 @@
 
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/causes/rule.h"
-#include "analyzer/model/failures/allocations.h"
 #include "analyzer/model/process/coverage.h"
 #include "analyzer/support/saturating.h"
 
@@ -35,8 +33,31 @@ const Cause kCopyPastPinnedRange = add_cause({
 
 namespace {
 
-bool side_overruns(const TransferSide& side) {
-  return side.pointee.is(Pointee::State::live) && side.pointee.size != 0 && !side_fits(side);
+// The variables that the `symbol` of a runtime call may be. One, where the trace shows the runtime looking it up.
+std::vector<const Object*> symbol_candidates(const Failure& failure) {
+  const std::optional<uint64_t> symbol = failure.call->find(Role::symbol);
+  if (!symbol) return {};
+  const Process& process = *failure.process;
+  const auto all = process.objects().alive_of_kind(ObjectKind::global_variable, failure.end);
+  // The runtime asks the driver for a variable in the first call that names it.
+  const auto calls = process.calls_between(0, failure.time);
+  const auto first = std::ranges::find_if(calls, [&](const Call& call) { return call.find(Role::symbol) == symbol; });
+  std::vector<const Object*> asked_for = all;
+  std::erase_if(asked_for, [&](const Object* variable) {
+    return first == calls.end() || variable->created.time < first->start || variable->created.time > first->finish();
+  });
+  return asked_for.empty() ? all : asked_for;
+}
+
+// The live device memory that starts nearest below an address.
+const Object* memory_below(const Process& process, uint64_t address, Time time) {
+  const Object* nearest = nullptr;
+  for (const Object& object : process.trace().objects) {
+    if (!is_addressable(object.kind) || is_pinned(object.kind) || !is_alive(object, time) || object.handle > address)
+      continue;
+    if (nearest == nullptr || object.handle > nearest->handle) nearest = &object;
+  }
+  return nearest;
 }
 
 std::string at_offset(uint64_t offset) { return offset != 0 ? fmt::format(" at offset {}", offset) : ""; }
@@ -47,7 +68,7 @@ std::string_view verb_of(const Transfer& transfer, const TransferSide& side) {
 
 // An earlier allocation at the same address, which the range would have fitted.
 const Object* larger_predecessor(const Failure& failure, const TransferSide& side) {
-  for (const Object* older : failure.process->objects().history_at(side.address, failure.time)) {
+  for (const Object* older : regions_of(*failure.process).history_at(side.address, failure.time)) {
     if (is_alive(*older, failure.time) || !is_addressable(older->kind)) continue;
     return older->handle == side.address && side.span <= older->size ? older : nullptr;
   }
@@ -62,9 +83,8 @@ void explain_span(Diagnosis& found, const Transfer& transfer, const TransferSide
   } else if (transfer.pitched) {
     found.because("The range is {} rows of {} bytes, {} bytes apart.", capped_product(transfer.height, transfer.depth),
                   transfer.width, side.pitch);
-    if (const uint64_t pitch = allocated_pitch(side.pointee); pitch != 0 && pitch != side.pitch) {
-      found.because("The memory was allocated with a pitch of {} bytes.", pitch);
-    }
+    const uint64_t pitch = side.pointee.object != nullptr ? pitch_of(*side.pointee.object) : 0;
+    if (pitch != 0 && pitch != side.pitch) found.because("The memory was allocated with a pitch of {} bytes.", pitch);
   } else if (const uint64_t ratio = side.span / size;
              side.span % size == 0 && (ratio == sizeof(float) || ratio == sizeof(double))) {
     found.because("That is exactly {} times the size, so a count of elements may have been taken for one of bytes.",
@@ -76,9 +96,9 @@ void explain_span(Diagnosis& found, const Transfer& transfer, const TransferSide
 
 std::optional<Diagnosis> copy_overrun(const Failure& failure, const Transfer& transfer) {
   const auto side = std::ranges::max_element(transfer.sides, {}, [](const TransferSide& candidate) {
-    return std::pair(side_overruns(candidate), !candidate.pointee.pinned);
+    return std::pair(candidate.pointee.flaw() == Pointee::Flaw::overrun, !candidate.pointee.pinned);
   });
-  if (side == transfer.sides.end() || !side_overruns(*side)) return std::nullopt;
+  if (side == transfer.sides.end() || side->pointee.flaw() != Pointee::Flaw::overrun) return std::nullopt;
   const Pointee& pointee = side->pointee;
   const Object* predecessor = larger_predecessor(failure, *side);
   Diagnosis found(pointee.pinned ? kCopyPastPinnedRange : kCopyOutOfBounds,
@@ -117,7 +137,7 @@ std::optional<Diagnosis> copy_beyond_allocation(const Failure& failure, const Tr
                     failure.name(), verb_of(transfer, side), exact_size(side.span), side.address - below->handle,
                     exact_size(below->size));
     found.because("The {} is in no allocation. This one is the nearest before it.", side.role());
-    add_history(found, *failure.process, {Pointee::State::live, side.address, below, below->handle, below->size});
+    add_history(found, *failure.process, {Pointee::State::live, side.address, below});
     found.fix(Audience::author, "check the offset: adding to a typed pointer counts elements, not bytes");
     return found;
   }
@@ -143,7 +163,11 @@ std::optional<Diagnosis> copy_past_symbol(const Failure& failure, const Transfer
 std::optional<Diagnosis> copy_past_array(const Failure& failure, const Transfer& transfer) {
   constexpr std::array<std::string_view, 3> kUnits = {"bytes a row", "rows", "slices"};
   const std::array counts = {transfer.width, transfer.height, transfer.depth};
-  for (const auto& [array, is_source, first, shape] : array_sides(failure)) {
+  for (const auto& [handle, is_source, first] : transfer.arrays) {
+    const Object* array = failure.process->objects().alive(ObjectKind::array, handle, failure.innermost().start);
+    // The record of an array keeps its rows as its flags.
+    if (array == nullptr || row_bytes_of(*array) == 0 || array->flags == 0) continue;
+    const std::array shape = {row_bytes_of(*array), array->flags, array->size / row_bytes_of(*array) / array->flags};
     for (size_t axis = 0; axis < counts.size(); ++axis) {
       if (capped_sum(first[axis], counts[axis]) <= shape[axis]) continue;
       Diagnosis found(kCopyOutOfBounds, Confidence::proven, "{} copies {} {}{}, but its {} array has only {}",

@@ -1,6 +1,5 @@
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/causes/rule.h"
 #include "analyzer/model/process/attributes.h"
 
 namespace cudatrace {
@@ -42,9 +41,9 @@ std::optional<Diagnosis> copy_pitch(const Failure& failure, const Transfer& tran
                         ? fmt::format("slices of {} rows, fewer than the {} to copy", side.slice_rows, transfer.height)
                         : fmt::format("a pitch of {} bytes, {}", side.pitch, fault));
     found.because("The pitch is the distance from one row to the next, in bytes.");
-    if (const uint64_t pitch = allocated_pitch(side.pointee)) {
-      add_moment(found, *failure.process, fmt::format("That memory was given a pitch of {} bytes", pitch),
-                 side.pointee.object->created);
+    if (const Object* memory = side.pointee.object; memory != nullptr && pitch_of(*memory) != 0) {
+      add_moment(found, *failure.process, fmt::format("That memory was given a pitch of {} bytes", pitch_of(*memory)),
+                 memory->created);
     }
     found.fact("pitch_bytes", side.pitch).fact("width_bytes", transfer.width);
     found.fix(Audience::author,

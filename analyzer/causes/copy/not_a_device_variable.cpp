@@ -1,6 +1,5 @@
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/causes/rule.h"
 #include "analyzer/model/code/link_map.h"
 #include "analyzer/model/failures/failures.h"
 #include "analyzer/model/host/startup.h"
@@ -45,7 +44,7 @@ std::optional<Diagnosis> not_a_device_variable(const Failure& failure) {
   const Binary* binary = process.binary_holding(*symbol, failure.time);
   if (binary != nullptr && may_be_a_lost_variable(failure, *binary)) return std::nullopt;
 
-  const Pointee pointee = Pointees(failure).at(*symbol, failure.time);
+  const Pointee pointee = check_pointer(failure, *symbol, 0, failure.time);
   const bool is_cudas = pointee.is(Pointee::State::live) || pointee.is(Pointee::State::null);
   const std::string what = binary != nullptr ? "an address in the program that starts no __device__ variable"
                            : is_cudas        ? describe_pointee(pointee)

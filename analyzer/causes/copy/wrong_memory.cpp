@@ -1,7 +1,6 @@
 // A pointer of a copy is not the kind of memory that it must be.
 #include "analyzer/causes/copy/copy.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/causes/rule.h"
 #include "analyzer/model/process/attributes.h"
 
 namespace cudatrace {
@@ -92,7 +91,7 @@ std::optional<Diagnosis> copy_needs_pinned(const Failure& failure, const Transfe
     return std::nullopt;
   const auto host = std::ranges::find(transfer.sides, TransferSide::Place::host, &TransferSide::declared);
   const auto gpu = std::ranges::find(transfer.sides, TransferSide::Place::device, &TransferSide::declared);
-  if (host == transfer.sides.end() || gpu == transfer.sides.end() || !side_fits(*gpu)) return std::nullopt;
+  if (host == transfer.sides.end() || gpu == transfer.sides.end() || !gpu->pointee.fits()) return std::nullopt;
   const Object* pinned = host->pointee.is(Pointee::State::live) ? host->pointee.object : nullptr;
   const bool elsewhere = pinned != nullptr && pinned->context != failure.context && (pinned->flags & kPortable) == 0;
   if (!elsewhere && !is_plain_host(host->pointee)) return std::nullopt;

@@ -9,7 +9,8 @@
 
 namespace cudatrace {
 
-struct StrandedCopy {
+// Its memory was freed or unmapped before the GPU had finished with it.
+struct DanglingCopy {
   PendingTransfer work;
   TransferSide side;                 // Its pointee is the memory that had ended.
   bool holds_faulting_page = false;  // by the system's log
@@ -17,11 +18,11 @@ struct StrandedCopy {
 };
 
 // One of the work in flight at a fault, unless something shows that the fault lay elsewhere.
-std::optional<StrandedCopy> stranded_copy(const Failure& fault, const PendingWork& work);
+std::optional<DanglingCopy> dangling_copy(const Failure& fault, const PendingWork& work);
 
-Diagnosis copy_lost_its_memory(const Failure& fault, const StrandedCopy& copy, Confidence confidence);
+Diagnosis copy_used_after_free(const Failure& fault, const DanglingCopy& copy, bool is_sole_cause);
 
 // For a finding that accuses a kernel all the same.
-void add_rival_copy(Diagnosis& found, const Process& process, const StrandedCopy& copy);
+void add_rival_copy(Diagnosis& found, const Process& process, const DanglingCopy& copy);
 
 }  // namespace cudatrace

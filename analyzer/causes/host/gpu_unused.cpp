@@ -1,6 +1,7 @@
 // Why no kernel ran in a job whose frameworks `cudatrace run` has seen.
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "analyzer/causes/host/host.h"
 #include "analyzer/causes/host/loading.h"
@@ -12,6 +13,7 @@
 #include "analyzer/model/host/startup.h"
 #include "analyzer/model/process/ending.h"
 #include "analyzer/support/text.h"
+#include "shim/format/loading.h"
 
 namespace cudatrace {
 
@@ -43,6 +45,31 @@ namespace {
 
 constexpr int kWidelyRunRelease = 12;
 
+// A framework that a process loaded, and what is installed beside it.
+struct LoadedFramework {
+  const Framework* framework = nullptr;
+  std::string_view path;
+  std::string_view cuda_part;  // empty for none
+  std::string cpu_package;     // "onnxruntime 1.23.0", when that distribution is installed
+  bool lacks_cuda_part = false;
+};
+
+LoadedFramework installation_of(const Framework& framework, const WithItems<format::FrameworkLibrary>& library) {
+  constexpr std::string_view kDistribution = ".dist-info";
+  LoadedFramework loaded{&framework, library.items.text(ItemType::path)};
+  for (const std::string_view name : library.items.texts(ItemType::name)) {
+    if (starts_with_any(name, framework.cuda_parts)) loaded.cuda_part = name;
+    if (!name.ends_with(kDistribution)) continue;
+    const std::vector<std::string_view> parts = split(name.substr(0, name.size() - kDistribution.size()), '-');
+    if (parts.size() == 2 && !parts[0].empty() && parts[0] == framework.cpu_package) {
+      loaded.cpu_package = fmt::format("{} {}", parts[0], parts[1]);
+    }
+  }
+  const bool saw_all_files = (library.flags & format::FrameworkLibrary::kAllNeighbours) != 0;
+  loaded.lacks_cuda_part = !framework.cuda_parts.empty() && saw_all_files && loaded.cuda_part.empty();
+  return loaded;
+}
+
 bool has_no_driver(const Process& process) {
   if (process.trace().driver || is_wsl(process) || control_node_works(process).value_or(true)) return false;
   // Outside a container, the first cuInit may still make the device files.
@@ -53,17 +80,17 @@ bool mask_hides_all(Mask mask) {
   return mask && (first_in_mask(*mask).empty() || number_in_mask(first_in_mask(*mask)).value_or(0) < 0);
 }
 
-bool called_on_cuda(const Process& process) {
+bool tried_cuda(const Process& process) {
   return process.trace().driver || !cuda_failures(process).empty() || !load_failures(process).empty();
 }
 
 std::optional<Diagnosis> cpu_only_build(const Process& process, const LoadedFramework& loaded) {
   const Framework& framework = *loaded.framework;
   // A part that is installed elsewhere shows by what it calls or needs.
-  const bool lacks_part = loaded.lacks_cuda_part() && (framework.parts_lie_beside || !called_on_cuda(process));
+  const bool lacks_part = loaded.lacks_cuda_part && (framework.parts_lie_beside || !tried_cuda(process));
   // Two packages with one import name overwrite each other's files, and the last one wins.
   const bool may_be_overwritten = !loaded.cpu_package.empty() && !loaded.cuda_part.empty();
-  if (!lacks_part && (loaded.cpu_package.empty() || called_on_cuda(process))) return std::nullopt;
+  if (!lacks_part && (loaded.cpu_package.empty() || tried_cuda(process))) return std::nullopt;
   const bool is_proven = !may_be_overwritten && (framework.parts_lie_beside || !loaded.cpu_package.empty());
   Diagnosis found(kCpuOnlyBuild, is_proven ? Confidence::proven : Confidence::likely,
                   "no kernel ran: this {} is a build without CUDA", framework.name);
@@ -71,7 +98,7 @@ std::optional<Diagnosis> cpu_only_build(const Process& process, const LoadedFram
   if (!loaded.cpu_package.empty()) found.because("The Python package {} has no CUDA code.", loaded.cpu_package);
   if (may_be_overwritten) found.because("The CUDA package is installed too, and the two overwrite each other's files.");
   if (lacks_part) {
-    found.because("Its CUDA build has {}, which is not installed with it.", split(framework.cuda_parts, ' ').front());
+    found.because("Its CUDA build has {}, which is not installed with it.", framework.cuda_parts.front());
   }
   const bool is_from_pip = contains(loaded.path, "-packages/");
   Fix& fix = found.fix(Audience::anyone, "install a build of {} with CUDA", framework.name);
@@ -109,16 +136,16 @@ Diagnosis never_asked(const Process& process, const LoadedFramework& loaded) {
     found.because("CUDA was not called. The driver is installed, and {} is not set to hide every GPU.", kMask);
   }
   if (!loaded.cuda_part.empty()) found.because("This {} is a build with CUDA: it has {}.", name, loaded.cuda_part);
-  if (const auto platforms = process.variable("JAX_PLATFORMS", kEndOfTime); platforms && name == "JAX") {
-    found.because("JAX_PLATFORMS={} was set.", *platforms);
-  }
+  const std::string_view selector = loaded.framework->selector;
+  if (const auto platforms = process.variable(selector, kEndOfTime))
+    found.because("{}={} was set.", selector, *platforms);
   found.fix(Audience::anyone, "to use the GPU, {}", loaded.framework->request);
   return found;
 }
 
 struct GpuUse {
   bool ran_kernel = false;
-  bool was_troubled = false;  // something else may be why the GPU stayed idle
+  bool had_failure = false;  // something else may be why the GPU stayed idle
   bool sent_work = false;
   std::vector<Diagnosis> cpu_builds;
   std::optional<Diagnosis> never_asked;
@@ -133,18 +160,22 @@ std::optional<GpuUse> gpu_use_of(const Process& process) {
   if (use.ran_kernel) return use;
   const auto is_before_exit = [&](const Failure& failure) { return failure.time < ending.time; };
   const auto is_needed = [](const LoadFailure& load) { return !is_optional_library(base_name(load.library)); };
-  use.was_troubled = std::ranges::any_of(cuda_failures(process), is_before_exit) ||
-                     std::ranges::any_of(unmet_loads(process), is_needed) ||
-                     (ending.went_badly() && !ending.is(Ending::State::killed));
+  use.had_failure = std::ranges::any_of(cuda_failures(process), is_before_exit) ||
+                    std::ranges::any_of(unmet_loads(process), is_needed) ||
+                    (ending.went_badly() && !ending.is(Ending::State::killed));
   use.sent_work = process.count_calls(is_work) != 0;
-  for (const LoadedFramework& loaded : loaded_frameworks(process)) {
+  std::set<const Framework*> seen;
+  for (const auto& library : process.trace().records<format::FrameworkLibrary>()) {
+    const Framework* framework = framework_by(&Framework::libraries, library.items.text(ItemType::path));
+    if (framework == nullptr || !seen.insert(framework).second) continue;
+    const LoadedFramework loaded = installation_of(*framework, library);
     std::optional<Diagnosis> cpu_build = cpu_only_build(process, loaded);
     if (!cpu_build && use.never_asked) continue;
     Diagnosis& found = cpu_build ? use.cpu_builds.emplace_back(std::move(*cpu_build))
                                  : use.never_asked.emplace(never_asked(process, loaded));
-    found.subject = loaded.framework->name;
+    found.subject = framework->name;
     found.owner = loaded.path;
-    found.time = loaded.time;
+    found.time = library.time;
   }
   return use;
 }
@@ -155,7 +186,7 @@ std::vector<Judged> gpu_unused(const std::vector<Member<GpuUse>>& members) {
   };
   if (any([](const GpuUse& use) { return use.ran_kernel; })) return {};
   const bool has_cuda_build = any([](const GpuUse& use) { return use.never_asked.has_value(); });
-  const bool is_unexplained = !any([](const GpuUse& use) { return use.was_troubled || use.sent_work; });
+  const bool is_unexplained = !any([](const GpuUse& use) { return use.had_failure || use.sent_work; });
   std::vector<Judged> all;
   const auto add_once = [&](const Diagnosis& diagnosis, size_t process) {
     if (std::ranges::count(all, diagnosis.subject, &Diagnosis::subject) != 0) return;

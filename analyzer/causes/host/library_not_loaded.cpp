@@ -95,7 +95,7 @@ void explain_missing(Diagnosis& found, const Process& process, const LoadFailure
     found.because("{} was built for CUDA {}, and this machine has CUDA {}.", base_name(failure.requested), release,
                   installed);
     Fix& fix = found.fix(Audience::anyone, "install its build for CUDA {}", installed);
-    const Framework* framework = framework_with_part(failure.requested);
+    const Framework* framework = framework_by(&Framework::cuda_parts, failure.requested);
     if (framework != nullptr && contains(framework->install, "{}"))
       fix.command = install_command(*framework, installed);
   }

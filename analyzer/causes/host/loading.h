@@ -4,8 +4,8 @@
 #include <string>
 
 #include "analyzer/causes/rule.h"
-#include "analyzer/model/host/frameworks.h"
 #include "analyzer/model/host/load_failures.h"
+#include "analyzer/symbols/frameworks.h"
 
 namespace cudatrace {
 

@@ -31,25 +31,16 @@ namespace {
 
 // The runtime's function for that kind of memory. Empty for what cannot be freed.
 std::string_view proper_release(ObjectKind kind) {
-  switch (kind) {
-    case ObjectKind::pinned_memory:
-      return "cudaFreeHost";
-    case ObjectKind::registered_memory:
-      return "cudaHostUnregister";
-    case ObjectKind::mapping:
-      return "cuMemUnmap";
-    case ObjectKind::global_variable:
-      return "";
-    default:
-      return "cudaFree";
-  }
+  if (kind == ObjectKind::pinned_memory) return "cudaFreeHost";
+  if (kind == ObjectKind::registered_memory) return "cudaHostUnregister";
+  if (kind == ObjectKind::mapping) return "cuMemUnmap";
+  return kind == ObjectKind::global_variable ? "" : "cudaFree";
 }
 
 // The runtime's name for the function that was called. Empty for one that frees no allocation.
 std::string_view release_called(const Call& call) {
   const ObjectKind kind = call.info->kind;
-  const bool frees =
-      kind == ObjectKind::device_memory || kind == ObjectKind::pinned_memory || kind == ObjectKind::registered_memory;
+  const bool frees = kind == ObjectKind::device_memory || is_pinned(kind);
   return call.effect() == Effect::release && frees ? proper_release(kind) : "";
 }
 
@@ -58,7 +49,7 @@ Diagnosis freed_twice(const Failure& failure, const Pointee& pointee, bool certa
   Diagnosis found(kDoubleFree, certain ? Confidence::proven : Confidence::likely,
                   "{} was given {} that had been freed already", failure.name(), object_noun(pointee.object->kind));
   add_history(found, process, pointee);
-  for (const Object* older : process.objects().history_at(pointee.address, pointee.object->created.time - 1)) {
+  for (const Object* older : regions_of(process).history_at(pointee.address, pointee.object->created.time - 1)) {
     if (older->handle != pointee.address || older->created.stack == pointee.object->created.stack) continue;
     add_moment(found, process, "The stale pointer may be older still: this address was also given out", older->created);
     break;
@@ -78,9 +69,9 @@ Diagnosis not_an_allocation(const Failure& failure, const Pointee& pointee, Conf
 
 std::optional<Diagnosis> freed_inside(const Failure& failure, const Pointee& pointee) {
   // The pointer may be a stale one, whose address has since become part of a larger allocation.
-  for (const Object* older : failure.process->objects().history_at(pointee.address, failure.time)) {
+  for (const Object* older : regions_of(*failure.process).history_at(pointee.address, failure.time)) {
     if (older->handle != pointee.address || is_alive(*older, failure.time)) continue;
-    return freed_twice(failure, {Pointee::State::freed, pointee.address, older, older->handle, older->size}, false);
+    return freed_twice(failure, {Pointee::State::freed, pointee.address, older}, false);
   }
   Diagnosis found = not_an_allocation(failure, pointee, pointee.certain ? Confidence::proven : Confidence::likely,
                                       fmt::format("a pointer {}, not its start", describe_pointee(pointee)));
@@ -89,8 +80,8 @@ std::optional<Diagnosis> freed_inside(const Failure& failure, const Pointee& poi
 }
 
 std::optional<Diagnosis> freed_the_wrong_way(const Failure& failure, const Pointee& pointee, std::string_view called) {
-  if (pointee.object == nullptr || proper_release(pointee.object->kind) == called) return std::nullopt;
-  const std::string_view proper = proper_release(pointee.object->kind);
+  const std::string_view proper = pointee.object != nullptr ? proper_release(pointee.object->kind) : called;
+  if (proper == called) return std::nullopt;
   Diagnosis found =
       not_an_allocation(failure, pointee, Confidence::proven, describe_pointee(pointee) + ", which it cannot release");
   if (proper.empty()) {
@@ -101,7 +92,7 @@ std::optional<Diagnosis> freed_the_wrong_way(const Failure& failure, const Point
   return found;
 }
 
-std::optional<Diagnosis> freed_a_stranger(const Failure& failure, const Pointee& pointee) {
+std::optional<Diagnosis> freed_unknown_pointer(const Failure& failure, const Pointee& pointee) {
   const Coverage coverage(*failure.process);
   if (pointee.is(Pointee::State::unknown) || !coverage.all_allocations()) return std::nullopt;
   const bool on_host = pointee.is(Pointee::State::host);
@@ -126,14 +117,12 @@ std::optional<Diagnosis> bad_free(const Failure& failure) {
       !failure.has_result({result::kInvalidValue, result::kInvalidDevicePointer, result::kHostMemoryNotRegistered})) {
     return std::nullopt;
   }
-  const Pointee pointee = Pointees(failure).at(address, call.start);
+  const Pointee pointee = check_pointer(failure, address, 0, call.start);
   if (!pointee.is(Pointee::State::live) && !pointee.is(Pointee::State::freed))
-    return freed_a_stranger(failure, pointee);
+    return freed_unknown_pointer(failure, pointee);
   if (pointee.offset() != 0) return freed_inside(failure, pointee);
   if (pointee.is(Pointee::State::live)) return freed_the_wrong_way(failure, pointee, called);
-  // Memory that was only registered is still there. Any other that the host can read has been mapped anew.
-  const bool reused = pointee.host_readable && pointee.object->kind != ObjectKind::registered_memory;
-  return freed_twice(failure, pointee, pointee.certain && !reused && proper_release(pointee.object->kind) == called);
+  return freed_twice(failure, pointee, pointee.is_surely_freed() && proper_release(pointee.object->kind) == called);
 }
 
 }  // namespace cudatrace

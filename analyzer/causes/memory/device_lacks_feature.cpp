@@ -23,28 +23,35 @@ const Cause kDeviceLacksFeature = add_cause({
 
 namespace {
 
-bool enables_peer_access(const Call& call) { return call.name().ends_with("EnablePeerAccess"); }
+struct GpuFeature {
+  DeviceAttribute attribute;
+  std::string_view name;
+  std::string_view instead;
+  Patterns functions;  // the starts of the names of those that need it, after "cu" or "cuda"
+};
 
-// The starts of the names of the functions that need each feature, after "cu" or "cuda".
-constexpr std::pair<std::string_view, DeviceAttribute> kFeatureStems[] = {
-    {"MemHostGetDevicePointer", DeviceAttribute::can_map_host_memory},
-    {"HostGetDevicePointer", DeviceAttribute::can_map_host_memory},
-    {"MemAllocManaged", DeviceAttribute::managed_memory},
-    {"MallocManaged", DeviceAttribute::managed_memory},
-    {"MemPrefetch", DeviceAttribute::concurrent_managed_access},
-    {"MemAdvise", DeviceAttribute::concurrent_managed_access},
-    {"MemAllocAsync", DeviceAttribute::memory_pools},
-    {"MemAllocFromPool", DeviceAttribute::memory_pools},
-    {"MallocAsync", DeviceAttribute::memory_pools},
-    {"MallocFromPool", DeviceAttribute::memory_pools},
-    {"MemPool", DeviceAttribute::memory_pools},
-    {"DeviceGetDefaultMemPool", DeviceAttribute::memory_pools},
-    {"DeviceGetMemPool", DeviceAttribute::memory_pools},
-    {"MemCreate", DeviceAttribute::virtual_memory},
-    {"MemAddressReserve", DeviceAttribute::virtual_memory},
-    {"MemGetAllocationGranularity", DeviceAttribute::virtual_memory},
-    {"MemHostRegister", DeviceAttribute::host_register},
-    {"HostRegister", DeviceAttribute::host_register},
+const GpuFeature kFeatures[] = {
+    {DeviceAttribute::can_map_host_memory,
+     "mapped host memory",
+     "explicit copies",
+     {"MemHostGetDevicePointer", "HostGetDevicePointer"}},
+    {DeviceAttribute::cooperative_launch, "cooperative launches", "separate kernels"},
+    {DeviceAttribute::cluster_launch, "thread block clusters", "a launch without clusters"},
+    {DeviceAttribute::managed_memory, "managed memory", "cudaMalloc and copies", {"MemAllocManaged", "MallocManaged"}},
+    {DeviceAttribute::concurrent_managed_access,
+     "prefetching or advice for managed memory",
+     "no hint",
+     {"MemPrefetch", "MemAdvise"}},
+    {DeviceAttribute::memory_pools,
+     "memory pools",
+     "cudaMalloc",
+     {"MemAllocAsync", "MemAllocFromPool", "MallocAsync", "MallocFromPool", "MemPool", "DeviceGetDefaultMemPool",
+      "DeviceGetMemPool"}},
+    {DeviceAttribute::virtual_memory,
+     "virtual memory management",
+     "cudaMalloc",
+     {"MemCreate", "MemAddressReserve", "MemGetAllocationGranularity"}},
+    {DeviceAttribute::host_register, "registering host memory", "cudaMallocHost", {"MemHostRegister", "HostRegister"}},
 };
 
 // The attribute that a GPU must have for the call to work. Nothing for a call that every GPU takes.
@@ -60,31 +67,14 @@ std::optional<DeviceAttribute> feature_needed(const Failure& failure) {
   }
   const std::string_view prefix = call.is_runtime() ? "cuda" : "cu";
   const std::string_view stem = call.name().substr(std::min(call.name().size(), prefix.size()));
-  for (const auto& [start, feature] : kFeatureStems) {
-    if (stem.starts_with(start)) return feature;
+  for (const GpuFeature& feature : kFeatures) {
+    if (starts_with_any(stem, feature.functions)) return feature.attribute;
   }
   return std::nullopt;
 }
 
-struct GpuFeature {
-  DeviceAttribute attribute;
-  std::string_view name;
-  std::string_view instead;
-};
-
-constexpr GpuFeature kFeatures[] = {
-    {DeviceAttribute::can_map_host_memory, "mapped host memory", "explicit copies"},
-    {DeviceAttribute::cooperative_launch, "cooperative launches", "separate kernels"},
-    {DeviceAttribute::cluster_launch, "thread block clusters", "a launch without clusters"},
-    {DeviceAttribute::managed_memory, "managed memory", "cudaMalloc and copies"},
-    {DeviceAttribute::concurrent_managed_access, "prefetching or advice for managed memory", "no hint"},
-    {DeviceAttribute::memory_pools, "memory pools", "cudaMalloc"},
-    {DeviceAttribute::virtual_memory, "virtual memory management", "cudaMalloc"},
-    {DeviceAttribute::host_register, "registering host memory", "cudaMallocHost"},
-};
-
 std::optional<Diagnosis> no_peer_access(const Failure& failure, const Device& device) {
-  if (!enables_peer_access(failure.innermost())) return std::nullopt;
+  if (!failure.innermost().name().ends_with("EnablePeerAccess")) return std::nullopt;
   Diagnosis found(kDeviceLacksFeature, Confidence::likely, "GPU {} ({}) cannot reach the other GPU's memory directly",
                   device.ordinal, device.name);
   found.subject = "peer access";

@@ -1,11 +1,8 @@
 // The request would fit an empty GPU, so the cause is whoever filled it.
 #include "analyzer/causes/memory/memory.h"
-#include "analyzer/causes/memory/pool_text.h"
-#include "analyzer/model/memory/pointee.h"
 #include "analyzer/model/process/attributes.h"
 #include "analyzer/model/process/calls.h"
 #include "analyzer/model/process/coverage.h"
-#include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
 
@@ -61,57 +58,55 @@ const Cause kOomOwnAllocations = add_cause({
 namespace {
 
 // Each of these divides an amount of memory: 4 stands for a quarter of it.
-constexpr uint64_t kGrowerShare = 3;     // of our memory, which one growing place must hold to be named
+constexpr uint64_t kLeakShare = 3;       // of our memory, which one growing place must hold to be named
 constexpr uint64_t kNeighbourShare = 4;  // of the GPU, from which others are blamed even though we hold more
 constexpr uint64_t kIdlePoolShare = 10;  // of the GPU, from which an idle pool is worth trimming
 constexpr uint64_t kOwnShare = 2;        // of the GPU, which we must hold or want to be blamed
 
-uint64_t ours(const MemoryAccount& account) { return capped_sum(account.own, account.managed); }
+uint64_t ours(const Shortage& shortage) { return capped_sum(shortage.own, shortage.managed); }
 
 // Beyond the usual, what NVML charges this process is stacks, heaps and graphs that it asked for in other ways.
-uint64_t charged_to_us(const MemoryAccount& account) {
-  return capped_sum(ours(account), excess(account.overhead, account.usual_overhead()));
+uint64_t charged_to_us(const Shortage& shortage) {
+  return capped_sum(ours(shortage), excess(shortage.overhead, shortage.usual_overhead()));
 }
 
-const MemoryHolder* main_grower(const MemoryAccount& account) {
-  const auto grower =
-      std::ranges::find_if(account.holders, [](const MemoryHolder& it) { return it.growth.has_value(); });
-  return grower != account.holders.end() && grower->bytes >= ours(account) / kGrowerShare ? &*grower : nullptr;
+const MemoryHolder* main_leak(const Shortage& shortage) {
+  const auto leak = std::ranges::find_if(shortage.holders, &Holder::leaked);
+  return leak != shortage.holders.end() && leak->bytes >= ours(shortage) / kLeakShare ? &*leak : nullptr;
 }
 
-bool keeps_growing(const MemoryAccount& account) {
-  return main_grower(account) != nullptr || (account.tensors && account.tensors->kept > ours(account) / kGrowerShare);
+bool keeps_growing(const Shortage& shortage) {
+  return main_leak(shortage) != nullptr || (shortage.tensors && shortage.tensors->leaked > ours(shortage) / kLeakShare);
 }
 
-// Null unless PyTorch's pool holds most of our memory.
-const TensorAccount* main_tensors(const MemoryAccount& account) {
-  return account.tensors && account.tensors->reserved > ours(account) / kOwnShare ? &*account.tensors : nullptr;
+bool is_mostly_tensors(const Shortage& shortage) {
+  return shortage.tensors && shortage.tensors->reserved > ours(shortage) / kOwnShare;
 }
 
 // A neighbour is not to blame when the request would fail without it, or when we hold more and keep growing.
 bool others_are_to_blame(const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
   // What was allocated before the recording began is unexplained too, and is no neighbour's.
-  const bool saw_all = Coverage(*shortage.failure.process).began_before_cuda();
-  const uint64_t foreign = saw_all ? excess(account.foreign(), account.untracked) : account.listed;
-  const uint64_t needed = capped_sum(charged_to_us(account), shortage.bytes_wanted());
-  if (foreign == 0 || needed >= excess(account.total, std::min(account.overhead, account.usual_overhead())))
+  const bool saw_all = Coverage(shortage.process).began_before_cuda();
+  const uint64_t foreign = saw_all ? excess(shortage.foreign(), shortage.untracked) : shortage.listed;
+  const uint64_t needed = capped_sum(charged_to_us(shortage), shortage.bytes_wanted());
+  if (foreign == 0 || needed >= excess(shortage.total, std::min(shortage.overhead, shortage.usual_overhead())))
     return false;
-  return foreign >= charged_to_us(account) || (foreign >= account.total / kNeighbourShare && !keeps_growing(account));
+  return foreign >= charged_to_us(shortage) ||
+         (foreign >= shortage.total / kNeighbourShare && !keeps_growing(shortage));
 }
 
-// The framework whose pool is the largest holder of our memory. Empty when that holder is no pool.
-std::string main_pool(const MemoryAccount& account) {
-  return account.holders.empty() || main_tensors(account) != nullptr ? "" : account.holders.front().pool;
+// The framework whose pool is the largest holder of our memory. Null when that holder is no pool.
+const Framework* main_pool(const Shortage& shortage) {
+  return shortage.holders.empty() || is_mostly_tensors(shortage) ? nullptr : shortage.holders.front().pool;
 }
 
 // "JAX has reserved 70 GiB of the GPU's 80 GiB"
-std::string own_holding(const MemoryAccount& account) {
-  const std::string pool = main_pool(account);
-  std::string text = pool.empty() ? "the program itself holds " : pool + " has reserved ";
-  if (account.untracked != 0) text += "at least ";
-  text += fmt::format("{} of the GPU's {}", readable_size(charged_to_us(account)), readable_size(account.total));
-  if (main_grower(account) != nullptr) text += ", and one place kept allocating more";
+std::string own_holding(const Shortage& shortage) {
+  const Framework* pool = main_pool(shortage);
+  std::string text = pool == nullptr ? "the program itself holds " : fmt::format("{} has reserved ", pool->name);
+  if (shortage.untracked != 0) text += "at least ";
+  text += shortage.of_gpu(charged_to_us(shortage));
+  if (main_leak(shortage) != nullptr) text += ", and one place kept allocating more";
   return text;
 }
 
@@ -121,63 +116,27 @@ void advise_on_others(Diagnosis& found) {
       .command = "nvidia-smi";
 }
 
+void advise_on_sharing(Diagnosis& found, const Framework* owner) {
+  if (owner != nullptr && !owner->pool->sharing.empty()) found.fix(Audience::anyone, "{}", owner->pool->sharing);
+}
+
 void advise_on_own(Diagnosis& found, const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
-  const MemoryHolder* grower = main_grower(account);
-  const std::string pool = main_pool(account);
-  if (grower != nullptr && !grower->freed_by.empty()) {
+  const MemoryHolder* leak = main_leak(shortage);
+  const Framework* pool = main_pool(shortage);
+  if (leak != nullptr && !leak->freed_by.empty()) {
     found.fix(Audience::author, "call {} for each {} that is no longer needed, or make one and use it again",
-              grower->freed_by, grower->made_by);
+              leak->freed_by, leak->made_by);
     return;
   }
-  if (pool != pool_owner(*shortage.failure.process, shortage.failure.stack)) advise_on_sharing(found, pool);
+  if (pool != pool_owner(shortage.process, shortage.failure.stack)) advise_on_sharing(found, pool);
   found.fix(Audience::user, "use a smaller batch, model or problem, or a GPU with more memory");
-  if (grower != nullptr) {
-    found.fix(Audience::author, "check that the memory that kept growing is {} once it is no longer needed",
-              pool.empty() ? "freed" : "let go");
-  } else {
-    found.fix(Audience::author, "free what is no longer needed before this call, or work in smaller pieces");
-  }
-  add_unseen_pool(found, pool);
-  if (account.idle_pool > account.total / kIdlePoolShare) {
+  found.fix(Audience::author, "{}",
+            leak != nullptr ? "check that the memory that kept growing is freed once it is no longer needed"
+                            : "free what is no longer needed before this call, or work in smaller pieces");
+  if (pool != nullptr) add_opaque_pool(found, *pool);
+  if (shortage.idle_pool > shortage.total / kIdlePoolShare) {
     found.fix(Audience::author, "give the pool's idle memory back with cudaMemPoolTrimTo");
   }
-}
-
-Diagnosis other_process(const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
-  const bool seen = account.listed >= account.unexplained;
-  const std::string holder = !seen                            ? "something outside this process holds"
-                             : account.neighbours.size() == 1 ? "another process holds"
-                                                              : "other processes hold";
-  Diagnosis found(kOomOtherProcess, seen && account.free ? Confidence::proven : Confidence::likely,
-                  "{}: {} {} of the GPU's {}", shortage.failed_request(), holder,
-                  readable_size(seen ? account.listed : account.foreign()), readable_size(account.total));
-  found.subject = "other processes";
-  add_account(found, shortage.failure, account);
-  if (!seen) found.because("No process could be seen to hold it. It may be in another container, or a display.");
-  if (!seen && attribute(*account.device, DeviceAttribute::mps_enabled) > 0U) {
-    found.because("This process runs under MPS, whose daemon may also have set it a memory limit.");
-  }
-  advise_on_others(found);
-  return found;
-}
-
-Diagnosis own_allocations(const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
-  const bool decides = account.free && account.own > capped_sum(account.foreign(), account.managed) &&
-                       account.own >= excess(account.overhead, account.usual_overhead());
-  const TensorAccount* tensors = main_tensors(account);
-  Diagnosis found(kOomOwnAllocations, decides ? Confidence::proven : Confidence::likely, "{}: {}",
-                  shortage.failed_request(), tensors != nullptr ? tensor_holding(shortage) : own_holding(account));
-  found.subject = "own allocations";
-  add_account(found, shortage.failure, account);
-  if (tensors != nullptr) {
-    advise_on_tensors(found, shortage);
-  } else {
-    advise_on_own(found, shortage);
-  }
-  return found;
 }
 
 // Without a context nobody can be asked, but a process that holds nothing cannot have filled the GPU.
@@ -185,7 +144,7 @@ std::optional<Diagnosis> no_room_for_context(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
   const Call& call = failure.innermost();
   const bool has_others = !failure.process->objects().alive_of_kind(ObjectKind::context, failure.time).empty();
-  const bool holds_nothing = ours(shortage.account) == 0 && Coverage(*failure.process).began_before_cuda();
+  const bool holds_nothing = ours(shortage) == 0 && Coverage(*failure.process).began_before_cuda();
   if (!makes_context(call) || !holds_nothing || (has_others && makes_own_context(call))) {
     return std::nullopt;
   }
@@ -201,51 +160,48 @@ std::optional<Diagnosis> no_room_for_context(const Shortage& shortage) {
 
 // PyTorch empties its cache when it runs short itself, but never for anyone else.
 std::optional<Diagnosis> starved_by_cache(const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
-  const Process& process = *shortage.failure.process;
-  if (!shortage.gpu_is_full() || !account.tensors || !account.free) return std::nullopt;
-  const uint64_t idle = account.tensors->releasable;
+  if (!shortage.gpu_is_full() || !shortage.tensors || !shortage.free) return std::nullopt;
+  const uint64_t idle = shortage.tensors->releasable;
   const Id stack = shortage.failure.stack;
-  const bool would_fit = capped_sum(idle, *account.free) >= shortage.bytes_wanted();
-  if (idle < account.total / kIdlePoolShare || !would_fit || PoolStacks(process).contains(stack)) return std::nullopt;
-  std::string asker(library_entry(process.stacks().whole(stack)));
-  if (asker.empty()) asker = pool_owner(process, stack);
-  if (asker.empty() || asker == "PyTorch") asker = shortage.failure.name();
+  const bool would_fit = capped_sum(idle, *shortage.free) >= shortage.bytes_wanted();
+  if (idle < shortage.total / kIdlePoolShare || !would_fit || is_in_tensor_pool(shortage.process, stack))
+    return std::nullopt;
+  std::string asker(library_entry(shortage.process.stacks().whole(stack)));
+  const Framework* owner = pool_owner(shortage.process, stack);
+  if (asker.empty())
+    asker = owner != nullptr && owner != &pytorch() ? std::string(owner->name) : shortage.failure.name();
   Diagnosis found(kOomLibraryStarved, Confidence::proven,
-                  "{} could not get {}: PyTorch's cache holds {} of the GPU's {} with no tensor in it", asker,
-                  shortage.request ? readable_size(shortage.request->bytes) : "GPU memory", readable_size(idle),
-                  readable_size(account.total));
+                  "{} could not get {}: PyTorch's cache holds {} with no tensor in it", asker,
+                  shortage.request ? readable_size(shortage.request->bytes) : "GPU memory", shortage.of_gpu(idle));
   found.subject = "idle cache";
-  add_account(found, shortage.failure, account);
+  add_account(found, shortage);
   found.because("PyTorch keeps freed memory for its own next tensors, and nothing else can use it.");
   found.fix(Audience::author, "call torch.cuda.empty_cache() before this call, to give that memory back");
   return found;
 }
 
 std::optional<Diagnosis> library_starved(const Shortage& shortage) {
-  const Process& process = *shortage.failure.process;
-  const MemoryAccount& account = shortage.account;
-  const std::string_view library = library_entry(process.stacks().whole(shortage.failure.stack));
-  if (!shortage.ran_out() || library.empty() || !account.free || shortage.gpu_has_room()) return std::nullopt;
+  const std::string_view library = library_entry(shortage.process.stacks().whole(shortage.failure.stack));
+  if (!shortage.ran_out() || library.empty() || !shortage.free || shortage.gpu_has_room()) return std::nullopt;
   // A library whose own plans or handles have filled the GPU is not starved.
-  const MemoryHolder* grower = main_grower(account);
-  if (grower != nullptr && library_entry(process.stacks().whole(grower->site->stack)) == library) return std::nullopt;
+  const MemoryHolder* leak = main_leak(shortage);
+  if (leak != nullptr && library_entry(shortage.process.stacks().whole(leak->stack)) == library) return std::nullopt;
   const bool others = others_are_to_blame(shortage);
-  Diagnosis found(kOomLibraryStarved, Confidence::proven, "{} could not get {} for its own use: {} {} of the GPU's {}",
-                  library, shortage.request ? readable_size(shortage.request->bytes) : "GPU memory",
+  Diagnosis found(kOomLibraryStarved, Confidence::proven, "{} could not get {} for its own use: {} {}", library,
+                  shortage.request ? readable_size(shortage.request->bytes) : "GPU memory",
                   others ? "other processes hold" : "the program itself holds",
-                  readable_size(others ? account.foreign() : charged_to_us(account)), readable_size(account.total));
+                  shortage.of_gpu(others ? shortage.foreign() : charged_to_us(shortage)));
   found.subject = library;
-  add_account(found, shortage.failure, account);
+  add_account(found, shortage);
   if (others) {
     advise_on_others(found);
     return found;
   }
   found.fix(Audience::user, "use a smaller batch, model or problem, so that some of the GPU stays free");
   found.fix(Audience::author, "use {} once before the large allocations, or free some memory first", library);
-  if (account.tensors) advise_on_kept_tensors(found, process, *account.tensors);
-  advise_on_sharing(found, main_pool(account));
-  if (account.tensors ? account.tensors->releasable != 0 : main_pool(account) == "PyTorch") {
+  if (shortage.tensors) advise_on_leak(found, shortage.process, *shortage.tensors);
+  advise_on_sharing(found, main_pool(shortage));
+  if (shortage.tensors ? shortage.tensors->releasable != 0 : main_pool(shortage) == &pytorch()) {
     found.fix(Audience::author, "{} cannot use PyTorch's pool; torch.cuda.empty_cache() gives its idle part back",
               library);
   }
@@ -254,16 +210,41 @@ std::optional<Diagnosis> library_starved(const Shortage& shortage) {
 
 std::optional<Diagnosis> others_filled_it(const Shortage& shortage) {
   if (!shortage.gpu_is_full() || !others_are_to_blame(shortage)) return std::nullopt;
-  return other_process(shortage);
+  const bool seen = shortage.listed >= shortage.unexplained;
+  const std::string holder = !seen                             ? "something outside this process holds"
+                             : shortage.neighbours.size() == 1 ? "another process holds"
+                                                               : "other processes hold";
+  Diagnosis found(kOomOtherProcess, seen && shortage.free ? Confidence::proven : Confidence::likely, "{}: {} {}",
+                  shortage.failed_request(), holder, shortage.of_gpu(seen ? shortage.listed : shortage.foreign()));
+  found.subject = "other processes";
+  add_account(found, shortage);
+  if (!seen) found.because("No process could be seen to hold it. It may be in another container, or a display.");
+  if (!seen && attribute(*shortage.device, DeviceAttribute::mps_enabled) > 0U) {
+    found.because("This process runs under MPS, whose daemon may also have set it a memory limit.");
+  }
+  advise_on_others(found);
+  return found;
 }
 
 std::optional<Diagnosis> we_filled_it(const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
   if (!shortage.gpu_is_full()) return std::nullopt;
-  const uint64_t needed = capped_sum(capped_sum(charged_to_us(account), account.untracked), shortage.bytes_wanted());
-  const uint64_t enough = account.free ? account.total / kOwnShare : excess(account.total, account.usual_overhead());
-  if (needed >= enough) return own_allocations(shortage);
-  return account.free ? std::nullopt : no_room_for_context(shortage);
+  const uint64_t needed = capped_sum(capped_sum(charged_to_us(shortage), shortage.untracked), shortage.bytes_wanted());
+  const uint64_t enough =
+      shortage.free ? shortage.total / kOwnShare : excess(shortage.total, shortage.usual_overhead());
+  if (needed < enough) return shortage.free ? std::nullopt : no_room_for_context(shortage);
+  const bool decides = shortage.free && shortage.own > capped_sum(shortage.foreign(), shortage.managed) &&
+                       shortage.own >= excess(shortage.overhead, shortage.usual_overhead());
+  Diagnosis found(kOomOwnAllocations, decides ? Confidence::proven : Confidence::likely,
+                  "{}: ", shortage.failed_request());
+  found.subject = "own allocations";
+  add_account(found, shortage);
+  if (is_mostly_tensors(shortage)) {
+    found.summary += advise_on_tensors(found, shortage);
+  } else {
+    found.summary += own_holding(shortage);
+    advise_on_own(found, shortage);
+  }
+  return found;
 }
 
 }  // namespace cudatrace

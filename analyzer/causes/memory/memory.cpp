@@ -1,6 +1,8 @@
 #include "analyzer/causes/memory/memory.h"
 
-#include "analyzer/causes/memory/pool_text.h"
+#include <array>
+
+#include "analyzer/causes/phrases.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
 
@@ -15,38 +17,53 @@ namespace {
 constexpr size_t kHoldersShown = 3;
 constexpr size_t kNeighboursShown = 4;
 constexpr size_t kCommandLimit = 60;
+constexpr size_t kTensorLinesShown = 5;
+// Each of these divides an amount of memory: 4 stands for a quarter of it.
+constexpr uint64_t kShareWorthALine = 200;  // of all tensors
+constexpr uint64_t kNotableLeakShare = 20;  // of the pool
+constexpr uint64_t kMainLeakShare = 4;      // of what is needed beside the model
+constexpr uint64_t kStepShare = 4;          // of all that is needed, from which a smaller step would help
+constexpr uint64_t kGraphShare = 4;         // of the pool
 
-std::string neighbour_label(const GpuNeighbour& neighbour, const MemoryAccount& account) {
+std::string growth_sentence(const Growth& growth) {
+  return fmt::format("It kept growing: {}, then {}, then {}", readable_size(growth.first), readable_size(growth.midway),
+                     readable_size(growth.last));
+}
+
+std::string neighbour_label(const GpuNeighbour& neighbour, const Shortage& shortage) {
   if (neighbour.peer != nullptr) {
     return fmt::format("held by process {}: {}", neighbour.pid,
                        shortened(joined(neighbour.peer->command, " "), kCommandLimit));
   }
-  return fmt::format("held by process {}{}", neighbour.pid, account.pids_are_the_hosts ? " (the host's pid)" : "");
+  return fmt::format("held by process {}{}", neighbour.pid, shortage.pids_are_the_hosts ? " (the host's pid)" : "");
 }
 
-std::vector<std::vector<std::string>> account_rows(const MemoryAccount& account) {
+std::vector<std::vector<std::string>> account_rows(const Shortage& shortage) {
   std::vector<std::vector<std::string>> rows;
   const auto add = [&](uint64_t bytes, std::string holder) {
     if (bytes != 0) rows.push_back({readable_size(bytes), std::move(holder)});
   };
-  const uint64_t allocated = excess(account.own, account.idle_pool);
-  if (account.tensors) {
-    rows = tensor_pool_rows(*account.tensors);
-    add(excess(allocated, account.tensors->reserved), "allocated by this process, outside that pool");
+  const uint64_t allocated = excess(shortage.own, shortage.idle_pool);
+  if (const auto& pool = shortage.tensors) {
+    rows.push_back({readable_size(pool->in_tensors), "in PyTorch's live tensors"});
+    add(pool->releasable, "cached by PyTorch, in segments with no tensor");
+    add(pool->in_gaps, "cached by PyTorch, in gaps between live tensors");
+    add(pool->for_graphs, "kept by PyTorch for its CUDA graphs");
+    add(excess(allocated, pool->reserved), "allocated by this process, outside that pool");
   } else {
     rows.push_back({readable_size(allocated), "allocated by this process"});
   }
-  add(account.idle_pool, "kept by its memory pool, and not in use");
-  add(account.managed, "at most, its managed memory");
-  uint64_t rest = account.listed;
-  for (size_t i = 0; i < std::min(account.neighbours.size(), kNeighboursShown); ++i) {
-    add(account.neighbours[i].bytes, neighbour_label(account.neighbours[i], account));
-    rest = excess(rest, account.neighbours[i].bytes);
+  add(shortage.idle_pool, "kept by its memory pool, and not in use");
+  add(shortage.managed, "at most, its managed memory");
+  uint64_t rest = shortage.listed;
+  for (size_t i = 0; i < std::min(shortage.neighbours.size(), kNeighboursShown); ++i) {
+    add(shortage.neighbours[i].bytes, neighbour_label(shortage.neighbours[i], shortage));
+    rest = excess(rest, shortage.neighbours[i].bytes);
   }
   add(rest, "held by further processes");
-  add(account.overhead, "the driver's own use: contexts, code and stacks");
-  add(account.unexplained, "unexplained: not allocated by this process, as far as the trace shows");
-  if (account.free) rows.push_back({readable_size(*account.free), "free"});
+  add(shortage.overhead, "the driver's own use: contexts, code and stacks");
+  add(shortage.unexplained, "unexplained: not allocated by this process, as far as the trace shows");
+  if (shortage.free) rows.push_back({readable_size(*shortage.free), "free"});
   return rows;
 }
 
@@ -54,31 +71,138 @@ std::string holder_sentence(const Process& process, const MemoryHolder& holder) 
   const AllocationSite& site = *holder.site;
   const std::string maker =
       holder.made_by.empty() ? process.called_name(site.function, site.outer, site.stack) : std::string(holder.made_by);
-  const std::string by = holder.pool.empty() ? "allocated by " + maker : "reserved for " + holder.pool + "'s pool";
+  const std::string by =
+      holder.pool == nullptr ? "allocated by " + maker : fmt::format("reserved for {}'s pool", holder.pool->name);
   std::string text = fmt::format("{} in {}, {}", readable_size(holder.bytes), counted(holder.count, "block"), by);
-  if (holder.growth) text += ". " + growth_sentence(*holder.growth, holder.bytes);
+  if (holder.leaked() != 0) text += ". " + growth_sentence(holder.growth);
   return site.stack != 0 ? text : text + ", from stacks that were not recorded";
+}
+
+const TensorHolder* notable_leak(const TensorAccount& pool) {
+  const bool stands_out = pool.leaked > pool.reserved / kNotableLeakShare && pool.leaked > pool.in_gaps / 2;
+  return stands_out ? &*std::ranges::max_element(pool.holders, {}, &Holder::leaked) : nullptr;
+}
+
+// The largest holder in this step, if its tensors are half again as large as in earlier steps.
+const TensorHolder* grown_holder(const TensorAccount& pool) {
+  const auto holder = std::ranges::find_if(pool.holders, &TensorHolder::is_of_step);
+  const bool has_grown =
+      holder != pool.holders.end() && holder->largest_before != 0 && holder->largest / 3 * 2 >= holder->largest_before;
+  return has_grown ? &*holder : nullptr;
+}
+
+std::vector<std::vector<std::string>> tensor_line_rows(const Process& process, const TensorAccount& pool) {
+  // In the order of TensorUse.
+  constexpr std::array kUses = {"", ": weights", ": optimizer state", ": activations", ": gradients"};
+  std::vector<std::vector<std::string>> rows;
+  uint64_t rest = 0;
+  for (const TensorHolder& holder : pool.holders) {
+    if (rows.size() == kTensorLinesShown || holder.bytes < pool.in_tensors / kShareWorthALine) {
+      rest = capped_sum(rest, holder.bytes);
+      continue;
+    }
+    rows.push_back({readable_size(holder.bytes), counted(holder.count, "tensor"),
+                    tensor_place(process, holder.stack) + kUses.at(static_cast<size_t>(holder.use))});
+  }
+  if (rest != 0) rows.push_back({readable_size(rest), "", counted(pool.holders.size() - rows.size(), "other line")});
+  if (pool.unlisted != 0) rows.push_back({readable_size(pool.unlisted), "", "lines that the trace does not have"});
+  return rows;
+}
+
+std::string leak_label(const TensorHolder& leak) {
+  if (leak.steps == 0) {
+    return leak.outlived_backward ? "tensors of earlier steps" : "tensors that the program keeps making";
+  }
+  return fmt::format("tensors of {} {}", leak.steps, leak.outlived_backward ? "steps" : "forward passes");
+}
+
+std::string advise_on_main_use(Finding& finding, const Shortage& shortage) {
+  const TensorAccount& pool = *shortage.tensors;
+  const TensorUse use = use_of_tensors(shortage.process, shortage.failure.stack);
+  const bool wants_model = use == TensorUse::weights || use == TensorUse::optimizer;
+  const uint64_t wanted = shortage.bytes_wanted();
+  const uint64_t needed = capped_sum(pool.in_tensors, wanted);
+  const uint64_t beside_model = excess(needed, capped_sum(pool.in_model, wants_model ? wanted : 0));
+  const bool is_in_step = pool.in_step != 0 || use == TensorUse::forward;
+  if (const TensorHolder* leak = notable_leak(pool); leak != nullptr && pool.leaked >= beside_model / kMainLeakShare) {
+    return fmt::format("{} were never freed, and hold {}", leak_label(*leak), shortage.of_gpu(pool.leaked));
+  }
+  if (pool.for_graphs > pool.reserved / kGraphShare) {
+    finding.fix(Audience::author,
+                "have the graphs share one pool, or delete those that are done and call torch.cuda.empty_cache()");
+    return fmt::format("PyTorch keeps {} for its CUDA graphs", shortage.of_gpu(pool.for_graphs));
+  }
+  if (beside_model < needed / kStepShare) {
+    finding.fix(Audience::user, "use a smaller model, a lower precision, or a GPU with more memory");
+    finding.fix(Audience::author, "spread the weights and the optimizer's state over more GPUs, or offload them");
+    return "the model is too large: with any gradients and optimizer state it holds " + shortage.of_gpu(pool.in_model);
+  }
+  if (!is_in_step || capped_sum(pool.in_step, wanted) < needed / kStepShare) {
+    finding.fix(Audience::user, "use a smaller batch, model or problem, or a GPU with more memory");
+    finding.fix(Audience::author, "delete the tensors that are no longer needed before this, or work in pieces");
+    return "live tensors hold " + shortage.of_gpu(pool.in_tensors);
+  }
+  if (const TensorHolder* holder = grown_holder(pool)) {
+    finding.because("This step is larger than those before it. Its largest tensor has {}, where theirs had {}.",
+                    readable_size(holder->largest), readable_size(holder->largest_before));
+    finding.fix(Audience::anyone, "look for an input that is larger than the others, and cap its size or length");
+  }
+  finding.fix(Audience::user, "use a smaller batch or input, or a GPU with more memory");
+  finding.fix(Audience::author,
+              "to train, accumulate gradients over parts of the batch or use torch.utils.checkpoint; to evaluate, "
+              "use torch.no_grad()");
+  return fmt::format("one step needs more than is left, with {} in its tensors already", shortage.of_gpu(pool.in_step));
 }
 
 }  // namespace
 
-bool Shortage::gpu_has_room() const {
-  // Memory is handed out in pages, and a pool takes it in larger pieces still.
-  constexpr uint64_t kLargestSlack = 256 << 20;
-  constexpr uint64_t kSlackShare = 16;
-  const uint64_t slack = std::min(kLargestSlack, account.total / kSlackShare);
-  return account.free && *account.free > (request ? capped_sum(request->bytes, slack) : account.usual_overhead());
+std::string tensor_place(const Process& process, Id stack) {
+  if (const Frame* line = line_of_tensors(process, stack)) return place_label(Stack{*line});
+  return use_of_tensors(process, stack) == TensorUse::backward ? "a backward pass" : "an unrecorded place";
 }
 
-bool Shortage::gpu_is_full() const {
-  return ran_out() && account.total != 0 && !gpu_has_room() && !wants(MemoryRequest::Space::addresses);
+void add_tensors(Finding& finding, const Process& process, const TensorAccount& pool) {
+  finding.fact("tensor_bytes", pool.in_tensors).fact("pool_reserved_bytes", pool.reserved);
+  if (pool.holders.empty()) return;
+  finding.because("The live tensors, by the line that made them:").rows = tensor_line_rows(process, pool);
+  if (const TensorHolder* leak = notable_leak(pool)) {
+    finding
+        .because("One line still holds {} from {}. {}", readable_size(leak->leaked()),
+                 leak->steps != 0 ? counted(leak->steps, "forward pass", "forward passes") : "repeated calls",
+                 growth_sentence(leak->growth))
+        .stack = process.stack(leak->stack);
+  }
 }
 
-std::string Shortage::failed_request() const {
-  if (!request) return fmt::format("{} ran out of GPU memory", failure.name());
-  const std::string size = readable_size(request->bytes);
-  return request->is_tensor ? fmt::format("PyTorch could not make a tensor of {}", size)
-                            : fmt::format("{} could not get {}", failure.name(), size);
+std::string advise_on_tensors(Finding& finding, const Shortage& shortage) {
+  std::string main_use = advise_on_main_use(finding, shortage);
+  advise_on_leak(finding, shortage.process, *shortage.tensors);
+  return main_use;
+}
+
+void advise_on_leak(Finding& finding, const Process& process, const TensorAccount& pool) {
+  const TensorHolder* leak = notable_leak(pool);
+  if (leak == nullptr) return;
+  finding.fix(Audience::author, "stop keeping what {} makes, or move what must be kept to the host with .cpu()",
+              tensor_place(process, leak->stack));
+  if (leak->steps != 0) {
+    finding.fix(Audience::author,
+                "a kept loss or output keeps all of its step's activations: keep its .item() or .detach(), and "
+                "evaluate under torch.no_grad()");
+  }
+  if (!leak->outlived_backward) {
+    finding.fix(Audience::author,
+                "if they are all needed at once, as the layers of one step are, make the step smaller or use "
+                "torch.utils.checkpoint");
+  }
+}
+
+void add_opaque_pool(Finding& finding, const Framework& framework) {
+  finding.because("{} keeps freed memory in its pool, which the trace cannot see into, so this alone proves no leak.",
+                  framework.name);
+  if (const std::string_view call = framework.pool->inspection; !call.empty()) {
+    finding.fix(Audience::author, "{} shows how much of the pool is in use", call);
+  }
 }
 
 void add_holders(Finding& finding, const Process& process, const std::vector<MemoryHolder>& holders) {
@@ -87,7 +211,7 @@ void add_holders(Finding& finding, const Process& process, const std::vector<Mem
   uint64_t rest = 0;
   for (const MemoryHolder& holder : holders) {
     if (shown < kHoldersShown && holder.bytes >= holders.front().bytes / kSmallestShare) {
-      finding.because("{}", holder_sentence(process, holder)).stack = process.stack(holder.site->stack);
+      finding.because("{}", holder_sentence(process, holder)).stack = process.stack(holder.stack);
       ++shown;
     } else {
       rest = capped_sum(rest, holder.bytes);
@@ -98,40 +222,36 @@ void add_holders(Finding& finding, const Process& process, const std::vector<Mem
   }
 }
 
-void add_account(Finding& finding, const Failure& failure, const MemoryAccount& account) {
-  if (const auto request = request_of(failure)) finding.fact("requested_bytes", request->bytes);
-  finding.fact("own_bytes", account.own);
-  if (account.device != nullptr) {
+void add_account(Finding& finding, const Shortage& shortage) {
+  if (shortage.request) finding.fact("requested_bytes", shortage.request->bytes);
+  finding.fact("own_bytes", shortage.own);
+  if (shortage.device != nullptr) {
     finding
-        .because("GPU {} ({}) has {}. At the failure:", account.device->ordinal, account.device->name,
-                 readable_size(account.total))
-        .rows = account_rows(account);
-    finding.fact("total_bytes", account.total).fact("other_processes_bytes", account.listed);
+        .because("GPU {} ({}) has {}. At the failure:", shortage.device->ordinal, shortage.device->name,
+                 readable_size(shortage.total))
+        .rows = account_rows(shortage);
+    finding.fact("total_bytes", shortage.total).fact("other_processes_bytes", shortage.listed);
   }
-  if (account.free) finding.fact("free_bytes", *account.free).fact("unexplained_bytes", account.unexplained);
-  if (account.untracked != 0) {
+  if (shortage.free) finding.fact("free_bytes", *shortage.free).fact("unexplained_bytes", shortage.unexplained);
+  if (shortage.untracked != 0) {
     finding.because("Another {} was allocated after the trace had run out of room, and may since have been freed.",
-                    readable_size(account.untracked));
+                    readable_size(shortage.untracked));
   }
   constexpr uint64_t kShareWorthStacks = 50;
-  const uint64_t in_pool = account.tensors ? account.tensors->reserved : 0;
-  if (account.tensors) add_tensors(finding, *failure.process, *account.tensors);
-  if (excess(capped_sum(account.own, account.managed), in_pool) >= account.total / kShareWorthStacks) {
-    add_holders(finding, *failure.process, account.holders);
+  const uint64_t in_pool = shortage.tensors ? shortage.tensors->reserved : 0;
+  if (shortage.tensors) add_tensors(finding, shortage.process, *shortage.tensors);
+  if (excess(capped_sum(shortage.own, shortage.managed), in_pool) >= shortage.total / kShareWorthStacks) {
+    add_holders(finding, shortage.process, shortage.holders);
   }
 }
 
 std::vector<std::string> memory_checks(const Failure& failure) {
   if (!failure.has_result(result::kOutOfMemory)) return {};
-  const MemoryAccount account = account_at(failure);
+  const Shortage shortage = shortage_at(failure);
   std::vector<std::string> checks;
-  if (const auto request = request_of(failure))
-    checks.push_back("the request was for " + readable_size(request->bytes));
-  if (account.free) {
-    checks.push_back(fmt::format("just afterwards {} of the GPU's {} was free", readable_size(*account.free),
-                                 readable_size(account.total)));
-  }
-  checks.push_back(fmt::format("this process had allocated {}", readable_size(account.own)));
+  if (shortage.request) checks.push_back("the request was for " + readable_size(shortage.request->bytes));
+  if (shortage.free) checks.push_back(fmt::format("just afterwards {} was free", shortage.of_gpu(*shortage.free)));
+  checks.push_back(fmt::format("this process had allocated {}", readable_size(shortage.own)));
   return checks;
 }
 
@@ -139,7 +259,7 @@ std::optional<Diagnosis> out_of_memory(const Failure& failure) {
   using namespace result;
   // A request that is far too large may be refused as invalid, or by the operating system.
   if (!failure.has_result({kOutOfMemory, kInvalidValue, kOperatingSystem})) return std::nullopt;
-  return first_answer(kShortageRules, Shortage{failure, request_of(failure), account_at(failure)});
+  return first_answer(kShortageRules, shortage_at(failure));
 }
 
 }  // namespace cudatrace

@@ -1,6 +1,5 @@
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
-#include "analyzer/model/failures/allocations.h"
 #include "analyzer/model/host/machine.h"
 #include "analyzer/model/host/startup.h"
 #include "analyzer/model/process/calls.h"
@@ -36,7 +35,7 @@ bool is_cuda_starting(const Failure& failure) {
 
 std::optional<Diagnosis> address_limit(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
-  const MemoryState* state = shortage.account.state;
+  const MemoryState* state = shortage.state;
   if (!shortage.ran_out() || state == nullptr || state->address_space_limit == 0 ||
       state->address_space_limit >= kUserAddressSpace) {
     return std::nullopt;
@@ -44,8 +43,7 @@ std::optional<Diagnosis> address_limit(const Shortage& shortage) {
   const uint64_t spare = excess(state->address_space_limit, state->address_space_used);
   const bool starting = is_cuda_starting(failure);
   const bool too_few = spare < (shortage.request ? shortage.request->bytes : kAddressesToStart);
-  const bool gpu_is_short = shortage.account.free && !shortage.gpu_has_room() &&
-                            !shortage.wants(MemoryRequest::Space::host) &&
+  const bool gpu_is_short = shortage.free && !shortage.gpu_has_room() && !shortage.wants(MemoryRequest::Space::host) &&
                             !shortage.wants(MemoryRequest::Space::addresses);
   if (!starting && (!too_few || gpu_is_short)) return std::nullopt;
   Diagnosis found(
@@ -63,13 +61,12 @@ std::optional<Diagnosis> address_limit(const Shortage& shortage) {
 
 std::optional<Diagnosis> shadow_gap(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
-  const Process& process = *failure.process;
-  const std::string_view options = process.variable("ASAN_OPTIONS", failure.time).value_or("");
+  const std::string_view options = shortage.process.variable("ASAN_OPTIONS", failure.time).value_or("");
   const bool opened = contains(options, "protect_shadow_gap=0") || contains(options, "protect_shadow_gap=false");
-  const bool never_worked =
-      is_cuda_starting(failure) || (!ever_allocated(process) && Coverage(process).began_before_cuda());
-  if (!shortage.ran_out() || !has_address_sanitizer(process) || opened || !never_worked ||
-      (shortage.account.free && !shortage.gpu_has_room())) {
+  const bool never_worked = is_cuda_starting(failure) || (shortage.process.trace().allocation_sites.empty() &&
+                                                          Coverage(shortage.process).began_before_cuda());
+  if (!shortage.ran_out() || !has_address_sanitizer(shortage.process) || opened || !never_worked ||
+      (shortage.free && !shortage.gpu_has_room())) {
     return std::nullopt;
   }
   Diagnosis found(kOomAddressSpace, Confidence::likely,
@@ -78,17 +75,15 @@ std::optional<Diagnosis> shadow_gap(const Shortage& shortage) {
   found.because("Its runtime is loaded, and ASAN_OPTIONS does not open its shadow gap.");
   found.fix(Audience::anyone, "run it with the gap open").command = fmt::format(
       "ASAN_OPTIONS={} {}", shell_quote(fmt::format("{}{}protect_shadow_gap=0", options, options.empty() ? "" : ":")),
-      command_line(process));
+      command_line(shortage.process));
   return found;
 }
 
 std::optional<Diagnosis> reservation_too_large(const Shortage& shortage) {
   if (!shortage.ran_out() || !shortage.wants(MemoryRequest::Space::addresses)) return std::nullopt;
   const Failure& failure = shortage.failure;
-  uint64_t reserved = 0;
-  for (const Object* object : failure.process->objects().alive_of_kind(ObjectKind::reservation, failure.time)) {
-    reserved = capped_sum(reserved, object->size);
-  }
+  const auto reservations = shortage.process.objects().alive_of_kind(ObjectKind::reservation, failure.time);
+  const uint64_t reserved = capped_total(reservations, &Object::size);
   if (capped_sum(reserved, shortage.request->bytes) < kUserAddressSpace / 2) return std::nullopt;
   Diagnosis found(kOomAddressSpace, Confidence::likely,
                   "{} asked for {} of addresses, with {} reserved already; a process has about {} in all",

@@ -1,7 +1,9 @@
-#include "analyzer/causes/memory/pool_text.h"
+#include <charconv>
+#include <cmath>
+#include <map>
+
+#include "analyzer/causes/memory/memory.h"
 #include "analyzer/model/failures/failures.h"
-#include "analyzer/model/memory/memory_limits.h"
-#include "analyzer/model/memory/pointee.h"
 #include "analyzer/model/process/attributes.h"
 #include "analyzer/model/process/ending.h"
 #include "analyzer/support/saturating.h"
@@ -24,18 +26,75 @@ const Cause kOomLimit = add_cause({
 
 namespace {
 
-struct PoolLimit {
-  std::string_view framework;
-  std::string_view sign;  // in the exception of a pool that has reached its limit
-  std::string_view setting;
-};
+constexpr std::string_view kMpsLimitVariable = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT";
 
-constexpr PoolLimit kTorchLimit = {"PyTorch", " allowed; ", "torch.cuda.set_per_process_memory_fraction"};
-constexpr PoolLimit kPoolLimits[] = {
-    kTorchLimit,
-    {"JAX", "Out of memory while trying to allocate", "XLA_PYTHON_CLIENT_MEM_FRACTION (0.75 unless it is set)"},
-    {"CuPy", "limit set to", "CUPY_GPU_MEMORY_LIMIT or the pool's set_limit"},
-};
+// "1G" or "512MB".
+std::optional<uint64_t> mps_size(std::string_view text) {
+  uint64_t number = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const std::string unit = lower_case(text.substr(rest - text.data()));
+  if (error != std::errc()) return std::nullopt;
+  if (unit == "g" || unit == "gb") return capped_product(number, uint64_t{1} << 30);
+  if (unit == "m" || unit == "mb") return capped_product(number, uint64_t{1} << 20);
+  return std::nullopt;
+}
+
+// What that variable allows on this GPU. It has an effect only under MPS.
+std::optional<uint64_t> mps_limit(const Process& process, const Device& device, Time time) {
+  for (const std::string_view entry : split(process.variable(kMpsLimitVariable, time).value_or(""), ',')) {
+    const std::vector<std::string_view> parts = split(entry, '=');
+    if (parts.size() != 2) continue;
+    const std::string_view gpu = trimmed(parts[0]);
+    const bool is_uuid = gpu.starts_with("GPU-") && device.uuid.starts_with(gpu);
+    if (is_uuid || gpu == std::to_string(device.ordinal)) return mps_size(trimmed(parts[1]));
+  }
+  return std::nullopt;
+}
+
+// The first exception that this thread raised after the failure, if that came at once.
+const Raised* raised_after(const Failure& failure) {
+  constexpr Time kSoon = 5 * kSecond;
+  for (const RaisedChain& chain : failure.process->peer().endings.raised) {
+    const Raised& raised = chain.front();
+    if (raised.thread == failure.thread && raised.time >= failure.time && raised.time - failure.time < kSoon) {
+      return &raised;
+    }
+  }
+  return nullptr;
+}
+
+// The size in "... to allocate 4.00GiB" or "... allocating 4,096 bytes". It is 0 when the message gives none.
+uint64_t bytes_asked_in(std::string_view message) {
+  constexpr std::string_view kUnits[] = {"b", "kib", "mib", "gib", "tib", "pib"};
+  constexpr size_t kLongestSize = 32;
+  constexpr double kLargest = 0x1p63;
+  const size_t space = message.find(' ', message.find("allocat"));
+  if (space == std::string_view::npos) return 0;
+  std::string text = lower_case(message.substr(space, kLongestSize));
+  std::erase_if(text, [](char c) { return c == ' ' || c == ','; });
+  double number = 0;
+  const std::string_view unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  for (int power = 0; const std::string_view name : kUnits) {
+    const double bytes = std::ldexp(number, 10 * power++);
+    if (unit.starts_with(name) && bytes > 0) return static_cast<uint64_t>(std::min(bytes, kLargest));
+  }
+  return 0;
+}
+
+// The GPU from which a framework's pool had taken the most by that time, and how much. The GPU is null for none.
+std::pair<const Device*, uint64_t> largest_pool(const Process& process, const Framework& framework, Time time) {
+  std::map<int, uint64_t> by_device;
+  for (const ObjectKind kind : {ObjectKind::device_memory, ObjectKind::pool_memory, ObjectKind::physical_memory}) {
+    for (const Object* object : process.objects().alive_of_kind(kind, time)) {
+      if (process.device(object->device) == nullptr || pool_owner(process, object->created.stack) != &framework)
+        continue;
+      by_device[object->device] = capped_sum(by_device[object->device], object->size);
+    }
+  }
+  if (by_device.empty()) return {};
+  const auto [ordinal, bytes] = *std::ranges::max_element(by_device, {}, [](const auto& it) { return it.second; });
+  return {process.device(ordinal), bytes};
+}
 
 void advise_on_limit(Diagnosis& found, std::string_view setting) {
   found.subject = "limit";
@@ -45,77 +104,73 @@ void advise_on_limit(Diagnosis& found, std::string_view setting) {
 // "1.40 GiB", from PyTorch's "...; 1.40 GiB allowed; ...". Empty when no exception says so.
 std::string allowed_amount(const Failure& failure) {
   const Raised* raised = raised_after(failure);
-  const size_t end = raised != nullptr ? raised->message.find(kTorchLimit.sign) : std::string::npos;
+  const size_t end = raised != nullptr ? raised->message.find(pytorch().pool->limit_sign) : std::string::npos;
   if (end == std::string::npos) return "";
   const std::vector<std::string_view> words = split(std::string_view(raised->message).substr(0, end), ' ');
   return words.size() < 2 ? "" : shortened(fmt::format("{} {}", words[words.size() - 2], words.back()), 20);
 }
 
-bool pool_met_full_gpu(const Process& process, std::string_view framework) {
+bool pool_met_full_gpu(const Process& process, const Framework& framework) {
   return std::ranges::any_of(cuda_failures(process), [&](const Failure& failure) {
-    return failure.has_result(result::kOutOfMemory) && pool_owner(process, failure.stack) == framework;
+    return failure.has_result(result::kOutOfMemory) && pool_owner(process, failure.stack) == &framework;
   });
 }
 
 // A higher limit cannot help a pool that has nearly all of the GPU, nor admit a request that is larger than the GPU.
-Diagnosis blame_unseen_pool(const PoolLimit& limit, const PoolReserve& reserve, uint64_t wanted) {
+Diagnosis blame_pool(const Framework& framework, uint64_t reserved, uint64_t total, uint64_t wanted) {
   constexpr uint64_t kShareLeftOver = 10;
-  const uint64_t total = reserve.device->memory_bytes;
-  const std::string holding = fmt::format("{} of the GPU's {}", readable_size(reserve.bytes), readable_size(total));
+  const std::string holding = fmt::format("{} of the GPU's {}", readable_size(reserved), readable_size(total));
   if (wanted >= total) {
     return {kOomRequestTooLarge, Confidence::likely,    "{} asked for {} at once, and the whole GPU has only {}",
-            limit.framework,     readable_size(wanted), readable_size(total)};
+            framework.name,      readable_size(wanted), readable_size(total)};
   }
-  if (reserve.bytes >= total - total / kShareLeftOver) {
-    return {kOomOwnAllocations, Confidence::likely, "{} ran out of memory in its pool, which holds {}", limit.framework,
+  if (reserved >= total - total / kShareLeftOver) {
+    return {kOomOwnAllocations, Confidence::likely, "{} ran out of memory in its pool, which holds {}", framework.name,
             holding};
   }
   Diagnosis found(kOomLimit, Confidence::likely, "{} ran out of memory within its own limit, while its pool held {}",
-                  limit.framework, holding);
-  advise_on_limit(found, limit.setting);
+                  framework.name, holding);
+  advise_on_limit(found, framework.pool->limit_setting);
   return found;
 }
 
 }  // namespace
 
 std::optional<Diagnosis> memory_fraction(const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
-  if (!shortage.failure.is<PoolRefusal>() || !account.tensors) return std::nullopt;
+  if (!shortage.failure.is<PoolRefusal>() || !shortage.tensors) return std::nullopt;
   // Where the GPU has no room either, a higher limit would not help.
-  if (account.free && *account.free < shortage.bytes_wanted()) return std::nullopt;
+  if (shortage.free && *shortage.free < shortage.bytes_wanted()) return std::nullopt;
   const std::string allowed = allowed_amount(shortage.failure);
   Diagnosis found(kOomLimit, allowed.empty() ? Confidence::likely : Confidence::proven,
                   "{}: its own memory limit{} refused it{}", shortage.failed_request(),
                   allowed.empty() ? "" : " of " + allowed,
-                  account.free ? fmt::format(", while the GPU had {} free", readable_size(*account.free)) : "");
-  add_account(found, shortage.failure, account);
-  advise_on_limit(found, kTorchLimit.setting);
+                  shortage.free ? fmt::format(", while the GPU had {} free", readable_size(*shortage.free)) : "");
+  add_account(found, shortage);
+  advise_on_limit(found, pytorch().pool->limit_setting);
   advise_on_tensors(found, shortage);
   return found;
 }
 
 // Under MPS the driver gives what is left of the limit as the GPU's free memory, so no account of the GPU can be made.
 std::optional<Diagnosis> mps_limit_reached(const Shortage& shortage) {
-  const MemoryAccount& account = shortage.account;
-  const Process& process = *shortage.failure.process;
   const bool wants_gpu = !shortage.request || shortage.wants(MemoryRequest::Space::device);
-  if (!shortage.ran_out() || !wants_gpu || account.device == nullptr) return std::nullopt;
-  const std::optional<uint64_t> limit = mps_limit(process, *account.device, shortage.failure.time);
-  const std::optional<uint64_t> under_mps = attribute(*account.device, DeviceAttribute::mps_enabled);
-  const uint64_t needed = capped_sum(account.own, shortage.bytes_wanted());
+  if (!shortage.ran_out() || !wants_gpu || shortage.device == nullptr) return std::nullopt;
+  const std::optional<uint64_t> limit = mps_limit(shortage.process, *shortage.device, shortage.failure.time);
+  const std::optional<uint64_t> under_mps = attribute(*shortage.device, DeviceAttribute::mps_enabled);
+  const uint64_t needed = capped_sum(shortage.own, shortage.bytes_wanted());
   // The limit counts the context and its code too.
-  if (!limit || under_mps == 0U || *limit >= account.total || capped_sum(needed, account.usual_overhead()) < *limit) {
+  if (!limit || under_mps == 0U || *limit >= shortage.total || capped_sum(needed, shortage.usual_overhead()) < *limit) {
     return std::nullopt;
   }
   // Without MPS the variable does nothing, and a process that is past its limit shows as much.
-  if (account.own > *limit) return std::nullopt;
+  if (shortage.own > *limit) return std::nullopt;
   Diagnosis found(kOomLimit, under_mps && needed >= *limit ? Confidence::proven : Confidence::likely,
-                  "{}: MPS limits this process to {} of the GPU's {}, and it holds {}", shortage.failed_request(),
-                  readable_size(*limit), readable_size(account.total), readable_size(account.own));
-  found.fact("limit_bytes", *limit).fact("own_bytes", account.own);
+                  "{}: MPS limits this process to {}, and it holds {}", shortage.failed_request(),
+                  shortage.of_gpu(*limit), readable_size(shortage.own));
+  found.fact("limit_bytes", *limit).fact("own_bytes", shortage.own);
   if (shortage.request) found.fact("requested_bytes", shortage.request->bytes);
-  if (account.tensors) add_tensors(found, process, *account.tensors);
-  add_holders(found, process, account.holders);
+  if (shortage.tensors) add_tensors(found, shortage.process, *shortage.tensors);
+  add_holders(found, shortage.process, shortage.holders);
   advise_on_limit(found, kMpsLimitVariable);
   found.fix(Audience::user, "or use a smaller batch, model or problem");
   return found;
@@ -125,16 +180,17 @@ std::optional<Diagnosis> mps_limit_reached(const Shortage& shortage) {
 std::optional<Diagnosis> unseen_pool_refused(const Failure& failure) {
   const Process& process = *failure.process;
   const Raised& raised = failure.as<RaisedChain>()->front();
-  for (const PoolLimit& limit : kPoolLimits) {
-    if (!contains(raised.message, limit.sign) || pool_met_full_gpu(process, limit.framework)) continue;
-    const PoolReserve reserve = largest_reserve(process, limit.framework, raised.time);
-    if (reserve.device == nullptr) continue;
-    Diagnosis found = blame_unseen_pool(limit, reserve, bytes_asked_in(raised.message));
+  for (const Framework& framework : known_frameworks()) {
+    const std::string_view sign = framework.pool ? framework.pool->limit_sign : "";
+    if (sign.empty() || !contains(raised.message, sign) || pool_met_full_gpu(process, framework)) continue;
+    const auto [device, reserved] = largest_pool(process, framework, raised.time);
+    if (device == nullptr) continue;
+    Diagnosis found = blame_pool(framework, reserved, device->memory_bytes, bytes_asked_in(raised.message));
     found.because("CUDA refused nothing. The pool refused by itself:").rows = {
         {std::string(lines_of_text(raised.message).front())}};
-    found.fact("pool_reserved_bytes", reserve.bytes);
+    found.fact("pool_reserved_bytes", reserved);
     found.fix(Audience::user, "use a smaller batch, model or problem");
-    if (found.cause != kOomRequestTooLarge) add_unseen_pool(found, limit.framework);
+    if (found.cause != kOomRequestTooLarge) add_opaque_pool(found, framework);
     return found;
   }
   return std::nullopt;

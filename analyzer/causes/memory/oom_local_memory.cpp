@@ -43,16 +43,14 @@ uint64_t stack_bytes_wanted(const Failure& failure) {
 
 std::optional<Diagnosis> local_memory(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
-  const MemoryAccount& account = shortage.account;
   const uint64_t stack = stack_bytes_wanted(failure);
-  if (account.device == nullptr || stack <= kDefaultStack) return std::nullopt;
+  if (shortage.device == nullptr || stack <= kDefaultStack) return std::nullopt;
   const uint64_t threads =
-      capped_product(attribute(*account.device, DeviceAttribute::multiprocessors).value_or(0),
-                     attribute(*account.device, DeviceAttribute::threads_per_multiprocessor).value_or(0));
+      capped_product(attribute(*shortage.device, DeviceAttribute::multiprocessors).value_or(0),
+                     attribute(*shortage.device, DeviceAttribute::threads_per_multiprocessor).value_or(0));
   const uint64_t needed = capped_product(stack, threads);
-  const bool ran_out = failure.has_result(result::kOutOfMemory);
-  const bool does_not_fit = needed > account.free.value_or(excess(account.total, account.own));
-  if (ran_out ? !does_not_fit : stack <= kLargestStack) return std::nullopt;
+  const bool ran_out = shortage.ran_out();
+  if (ran_out ? needed <= shortage.room() : stack <= kLargestStack) return std::nullopt;
   const std::string who = stack_limit_set_by(failure.innermost()) ? failure.name() : short_name(kernel_name(failure));
   Diagnosis found(kOomLocalMemory, ran_out ? Confidence::proven : Confidence::likely,
                   "{} asks for {} bytes of stack a thread, {}", who, stack,
@@ -62,8 +60,8 @@ std::optional<Diagnosis> local_memory(const Shortage& shortage) {
   found.because("CUDA sets a stack aside for all {} threads that this GPU can hold at once, however few are launched.",
                 threads);
   found.fact("stack_bytes", stack).fact("needed_bytes", needed);
-  if (ran_out) add_account(found, failure, account);
-  if (needed < account.total) found.fix(Audience::user, "leave at least {} of the GPU free", readable_size(needed));
+  if (ran_out) add_account(found, shortage);
+  if (needed < shortage.total) found.fix(Audience::user, "leave at least {} of the GPU free", readable_size(needed));
   found.fix(Audience::author,
             "shrink the kernel's local arrays or recursion, or move the arrays into one allocated buffer");
   return found;

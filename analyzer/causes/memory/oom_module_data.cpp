@@ -1,6 +1,5 @@
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/model/code/recorded_image.h"
-#include "analyzer/model/failures/allocations.h"
 #include "analyzer/model/failures/failures.h"
 #include "analyzer/model/process/attributes.h"
 #include "analyzer/support/saturating.h"
@@ -31,6 +30,13 @@ const ImageRecord* image_being_loaded(const Failure& failure) {
   return cached ? earlier.back().image() : nullptr;
 }
 
+// A kernel of that image had been launched before the failure, so the image's variables had their memory.
+bool has_run_from(const Failure& failure, const ImageRecord& image) {
+  return std::ranges::any_of(failure.process->trace().kernels, [&](const auto& entry) {
+    return entry.second.image == image.id && entry.second.launched != 0 && entry.second.launched < failure.time;
+  });
+}
+
 std::vector<ImageVariable> largest_variables(const ImageRecord& image, const Device& device) {
   const ImageNames names = read_recorded_image(image).names({.sm = sm_of(device)}).value_or(ImageNames());
   std::vector<ImageVariable> variables;
@@ -47,14 +53,11 @@ std::optional<Diagnosis> module_data(const Shortage& shortage) {
   constexpr size_t kVariablesShown = 4;
   constexpr uint64_t kWorthBlaming = 4 << 20;
   const Failure& failure = shortage.failure;
-  const MemoryAccount& account = shortage.account;
   const ImageRecord* image = shortage.ran_out() ? image_being_loaded(failure) : nullptr;
-  if (image == nullptr || account.device == nullptr || has_run_from(failure, *image)) return std::nullopt;
-  const std::vector<ImageVariable> variables = largest_variables(*image, *account.device);
-  uint64_t needed = 0;
-  for (const ImageVariable& variable : variables) needed = capped_sum(needed, variable.size);
-  if (needed < kWorthBlaming || needed <= account.free.value_or(excess(account.total, account.own)))
-    return std::nullopt;
+  if (image == nullptr || shortage.device == nullptr || has_run_from(failure, *image)) return std::nullopt;
+  const std::vector<ImageVariable> variables = largest_variables(*image, *shortage.device);
+  const uint64_t needed = capped_total(variables, &ImageVariable::size);
+  if (needed < kWorthBlaming || needed <= shortage.room()) return std::nullopt;
   const std::string largest = short_name(demangle(variables.front().name));
   Diagnosis found(kOomModuleData, Confidence::proven,
                   "the program's __device__ variables, {} above all, need {} of GPU memory that is not free", largest,
@@ -66,8 +69,8 @@ std::optional<Diagnosis> module_data(const Shortage& shortage) {
     rows.push_back({readable_size(variable.size), short_name(demangle(variable.name))});
   }
   found.fact("needed_bytes", needed);
-  add_account(found, failure, account);
-  if (needed < account.total) found.fix(Audience::user, "leave at least {} of the GPU free", readable_size(needed));
+  add_account(found, shortage);
+  if (needed < shortage.total) found.fix(Audience::user, "leave at least {} of the GPU free", readable_size(needed));
   found.fix(Audience::author, "shrink {}, or allocate it at run time at the size that is needed", largest);
   return found;
 }

@@ -19,13 +19,13 @@ const Cause kOomPinnedHost = add_cause({
 std::optional<Diagnosis> pinned_host(const Shortage& shortage) {
   if (!shortage.wants(MemoryRequest::Space::host)) return std::nullopt;
   const Failure& failure = shortage.failure;
-  const MemoryState* state = shortage.account.state;
+  const MemoryState* state = shortage.state;
   const uint64_t bytes = shortage.request->bytes;
   const bool host_is_short = state != nullptr && state->host_total_bytes != 0 && bytes > state->host_available_bytes;
-  if (!failure.has_result(result::kOutOfMemory) && !host_is_short) return std::nullopt;
+  if (!shortage.ran_out() && !host_is_short) return std::nullopt;
   // Pinned memory is also mapped for the GPU, and that takes a little of its memory.
   constexpr uint64_t kNearlyNothing = 32 << 20;
-  if (!host_is_short && shortage.account.free.value_or(kNearlyNothing) < kNearlyNothing) return std::nullopt;
+  if (!host_is_short && shortage.free.value_or(kNearlyNothing) < kNearlyNothing) return std::nullopt;
   Diagnosis found(kOomPinnedHost, host_is_short ? Confidence::proven : Confidence::likely,
                   "{} could not pin {} of the host's RAM; the GPU's memory is not the problem", failure.name(),
                   readable_size(bytes));
@@ -38,7 +38,7 @@ std::optional<Diagnosis> pinned_host(const Shortage& shortage) {
   }
   if (!host_is_short)
     found.because("A container, a batch job or WSL may allow much less to be pinned than the host has.");
-  add_holders(found, *failure.process, host_holders(failure, shortage.account));
+  add_holders(found, *failure.process, host_holders(shortage));
   found.fix(Audience::user, "turn pinned buffers off or down, or give the job more RAM");
   found.fix(Audience::author, "pin one small staging buffer and reuse it; release the others with cudaFreeHost");
   return found;

@@ -22,8 +22,7 @@ namespace {
 Diagnosis reset_finding(const Failure& failure, const Belonging& victim, const Moment& end) {
   const Process& process = *failure.process;
   // The C library may have given the addresses of dead host memory out again.
-  const bool on_host = victim.object != nullptr && (victim.object->kind == ObjectKind::pinned_memory ||
-                                                    victim.object->kind == ObjectKind::registered_memory);
+  const bool on_host = victim.object != nullptr && is_pinned(victim.object->kind);
   Diagnosis found(kUsedAfterReset, on_host ? Confidence::likely : Confidence::proven,
                   "{} used {} that {} had destroyed", failure.name(), belonging_label(victim), process.name_of(end));
   found.subject = moment_label(process, end);

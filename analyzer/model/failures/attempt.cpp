@@ -25,7 +25,7 @@ bool ends_in_name(std::string_view whole, std::string_view last) {
 
 }  // namespace
 
-Attempt::Attempt(const Failure& failed, const Call& of) : failure_(&failed), call_(&of), pointees_(failed) {
+Attempt::Attempt(const Failure& failed, const Call& of) : failure_(&failed), call_(&of) {
   for (Argument& argument : read_columns(failed.trace(), of)) {
     if (!argument.column.is_output) add(std::move(argument));
   }
@@ -35,13 +35,11 @@ Attempt::Attempt(const Failure& failed, const Call& of) : failure_(&failed), cal
 void Attempt::add(Argument given) {
   if (arguments_.size() == kMostArguments) return;
   Argument& argument = arguments_.emplace_back(std::move(given));
-  const Objects& objects = process().objects();
   if (argument.value == 0) return;
   if (argument.is_handle()) {
-    argument.object = objects.latest(argument.column.object, argument.value, time());
+    argument.object = process().objects().latest(argument.column.object, argument.value, time());
   } else if (argument.column.form == Function::kPointer) {
-    const Object* live = objects.memory_at(argument.value, time());
-    argument.object = live != nullptr ? live : objects.freed_memory_at(argument.value, time());
+    argument.object = regions_of(process()).allocation_at(argument.value, time());
   }
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/model/memory/pointee.h"
+#include "analyzer/model/memory/regions.h"
 #include "analyzer/model/process/open_calls.h"
 #include "analyzer/trace/call_text.h"
 
@@ -27,7 +27,7 @@ class Attempt {
   // The pointer to a struct or an array is itself "&boxDim".
   std::vector<const Argument*> named(std::string_view pattern) const;
   const Argument* with_role(Role role) const;
-  Pointee pointee(uint64_t address) const { return pointees_.at(address, time()); }
+  Pointee pointee(uint64_t address) const { return check_pointer(*failure_, address, 0, time()); }
   // As a call's line shows it.
   std::string text_of(const Column& column, uint64_t value) const {
     return value_text(failure_->trace(), column, value);
@@ -47,7 +47,6 @@ class Attempt {
 
   const Failure* failure_;
   const Call* call_;
-  Pointees pointees_;
   std::vector<Argument> arguments_;
 };
 

@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "analyzer/model/host/startup.h"
-#include "analyzer/model/memory/tensors.h"
+#include "analyzer/model/memory/regions.h"
 #include "analyzer/model/work/core_dump.h"
 #include "analyzer/symbols/roles.h"
 #include "analyzer/trace/result_names.h"
@@ -156,13 +156,12 @@ void add_silent_start(const Process& process, std::vector<Failure>& failures) {
 // A pool that refuses a request without asking CUDA has failed the program all the same.
 void add_pool_refusals(const Process& process, std::vector<Failure>& failures) {
   constexpr size_t kFailuresSearched = 64;
-  const PoolStacks pool(process);
   const auto sorted = std::ssize(failures);
   for (const format::PoolRefusal& refusal : process.trace().records<format::PoolRefusal>()) {
     const auto [time, thread] = std::pair(refusal.call.start, refusal.call.thread);
     const auto first = failures.begin();
     const auto before = std::span(first, std::ranges::upper_bound(first, first + sorted, time, {}, &Failure::time));
-    const auto asked_cuda = [&](const Failure& failure) { return pool.led_to(failure, refusal); };
+    const auto asked_cuda = [&](const Failure& failure) { return led_to(failure, refusal); };
     if (std::ranges::any_of(before.last(std::min(before.size(), kFailuresSearched)), asked_cuda)) continue;
     failures.push_back(
         {&process, PoolRefusal{}, time, time, thread, refusal.stack, refusal.context, result::kOutOfMemory});

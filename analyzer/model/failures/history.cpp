@@ -40,12 +40,11 @@ bool ends(const Call& call, const Argument& argument) {
 }
 
 std::optional<StaleHandle> stale_in_calls(const Attempt& attempt, const Argument& argument) {
-  const Call* end = nullptr;
+  const Call* maker = maker_of(attempt, argument);
   for (const Call& call : calls_before(attempt)) {
-    if (end == nullptr && ends(call, argument)) end = &call;
-    if (!carries(call, argument, true)) continue;
-    if (end == nullptr) break;
-    return StaleHandle{.argument = &argument, .made = moment_of(call), .ended = moment_of(*end)};
+    if (maker == nullptr || &call == maker) break;
+    if (ends(call, argument))
+      return StaleHandle{.argument = &argument, .made = moment_of(*maker), .ended = moment_of(call)};
   }
   return std::nullopt;
 }
@@ -88,13 +87,6 @@ std::optional<StaleHandle> stale_argument(const Attempt& attempt, const Argument
   // The handles of textures and surfaces are numbers.
   const bool may_be_handle = argument.is_handle() || argument.column.type.ends_with("Object");
   return may_be_handle && argument.index ? stale_in_calls(attempt, argument) : std::nullopt;
-}
-
-std::string place_key(const Process& process, Id stack) {
-  const Stack frames = from_program(process.stacks().whole(stack));
-  return frames.empty()
-             ? ""
-             : fmt::format("{} {} {}", frames[0].file, frames[0].line, frames[0].line ? 0 : frames[0].offset);
 }
 
 bool shares_an_object(const Attempt& attempt, const Call& call) {
@@ -179,14 +171,15 @@ bool has_worked_with(const Attempt& attempt, const Argument& argument) {
 std::optional<Precedent> precedent_of(const Attempt& attempt) {
   const Process& process = attempt.process();
   const Id stack = attempt.failure().stack;
-  const std::string place = place_key(process, stack);
+  const auto line_of = [&](Id id) { return place_of(from_program(process.stacks().whole(id)), 1); };
+  const std::string place = line_of(stack);
   std::set<Id> compared;
   Precedent found;
   for (const Call& call : calls_before(attempt)) {
     if (call.function != attempt.call().function || !call.succeeded()) continue;
     const bool is_new_stack = compared.size() < kStacksCompared && compared.insert(call.stack).second;
     found.is_from_same_place =
-        !place.empty() && (call.stack == stack || (is_new_stack && place_key(process, call.stack) == place));
+        !place.empty() && (call.stack == stack || (is_new_stack && line_of(call.stack) == place));
     if (found.is_from_same_place || (found.call == nullptr && shares_an_object(attempt, call))) found.call = &call;
     if (found.is_from_same_place) break;
   }

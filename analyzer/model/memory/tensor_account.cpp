@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
-#include <tuple>
 
-#include "analyzer/model/memory/tensors.h"
+#include "analyzer/model/memory/regions.h"
 #include "analyzer/model/process/coverage.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
@@ -13,10 +13,10 @@
 namespace cudatrace {
 namespace {
 
-using TensorPile = std::vector<const Tensor*>;
+using Tensors = std::vector<const Tensor*>;
 
 // Fewer tensors, or tensors from fewer passes, may be those of the current step and the ones around it.
-constexpr size_t kFewestInPile = 4;
+constexpr size_t kFewestInLeak = 4;
 
 struct UseMarker {
   TensorUse use;
@@ -39,31 +39,32 @@ bool is_programs(const Frame& frame) {
   return frame.role == FrameRole::program && !is_generated;
 }
 
-uint64_t bytes_of(std::span<const Tensor* const> tensors) {
-  uint64_t bytes = 0;
-  for (const Tensor* tensor : tensors) bytes = capped_sum(bytes, tensor->size);
-  return bytes;
-}
-
-size_t passes_spanned(const TensorPile& pile) {
+size_t passes_spanned(const Tensors& group) {
   std::set<uint32_t> passes;
-  for (const Tensor* tensor : pile) passes.insert(tensor->pass);
+  for (const Tensor* tensor : group) passes.insert(tensor->pass);
   return passes.size();
 }
 
 // Its next tensor is not overdue. Time would mislead here, since a first step is far slower than the others.
-bool is_still_growing(const TensorPile& pile, uint64_t latest_serial) {
+bool is_still_growing(const Tensors& group, uint64_t latest_serial) {
   uint64_t longest_pause = 0;
-  for (size_t i = 1; i < pile.size(); ++i)
-    longest_pause = std::max(longest_pause, pile[i]->serial - pile[i - 1]->serial);
-  return excess(latest_serial, pile.back()->serial) <= capped_product(longest_pause, 2);
+  for (size_t i = 1; i < group.size(); ++i)
+    longest_pause = std::max(longest_pause, group[i]->serial - group[i - 1]->serial);
+  return excess(latest_serial, group.back()->serial) <= capped_product(longest_pause, 2);
+}
+
+Growth growth_of(const Tensors& group) {
+  const uint64_t midway = std::midpoint(group.front()->serial, group.back()->serial);
+  const auto second_half = std::ranges::upper_bound(group, midway, {}, &Tensor::serial);
+  return {group.front()->size, capped_total(std::span(group.begin(), second_half), &Tensor::size),
+          capped_total(group, &Tensor::size)};
 }
 
 class TensorAccountant {
  public:
   TensorAccountant(const Process& process, const format::PoolState& state)
-      : process_(&process), state_(state), time_(state.call.start), list_(process, time_) {
-    for (const Tensor& tensor : list_.all()) {
+      : process_(&process), state_(state), time_(state.call.start) {
+    for (const Tensor& tensor : regions_of(process).tensors_after(time_).all) {
       if (tensor.device != state.device || tensor.made > time_) continue;
       if (tensor.serial > latest_.serial) latest_ = tensor;
       (is_alive(tensor, time_) ? live_ : freed_by_stack_[tensor.stack]).push_back(&tensor);
@@ -73,7 +74,7 @@ class TensorAccountant {
 
   TensorAccount finish() && {
     account_.in_tensors = state_.allocated;
-    account_.unlisted = excess(state_.allocated, bytes_of(live_));
+    account_.unlisted = excess(state_.allocated, capped_total(live_, &Tensor::size));
     gather_holders();
     divide_free_room();
     for (const auto& [line, holder] : lines_) {
@@ -84,29 +85,26 @@ class TensorAccountant {
   }
 
  private:
-  using Line = std::tuple<TensorUse, std::string, uint64_t>;
-
   TensorHolder& holder_of(Id stack) {
     TensorHolder*& holder = by_stack_[stack];
     if (holder != nullptr) return *holder;
     const Frame* frame = line_of_tensors(*process_, stack);
     const TensorUse use = use_of_tensors(*process_, stack);
-    const Line line = frame == nullptr      ? Line(use, "", 0)
-                      : frame->file.empty() ? Line(use, frame->binary, frame->offset)
-                                            : Line(use, frame->file, frame->line);
-    holder = &lines_.try_emplace(line, TensorHolder{.use = use}).first->second;
+    holder = &lines_[{use, frame != nullptr ? place_of({*frame}) : ""}];
+    holder->use = use;
     return *holder;
   }
 
   void gather_holders() {
-    std::map<Id, TensorPile> by_stack;
+    std::map<Id, Tensors> by_stack;
     for (const Tensor* tensor : live_) by_stack[tensor->stack].push_back(tensor);
-    std::vector<TensorPile> piles;
-    for (auto& [stack, pile] : by_stack) piles.push_back(std::move(pile));
-    std::ranges::stable_sort(piles, std::greater(), [](const TensorPile& pile) { return bytes_of(pile); });
-    for (TensorPile& pile : piles) {
-      std::ranges::sort(pile, {}, &Tensor::serial);
-      add_pile(pile);
+    std::vector<Tensors> groups;
+    for (auto& [stack, group] : by_stack) groups.push_back(std::move(group));
+    std::ranges::stable_sort(groups, std::greater(),
+                             [](const Tensors& group) { return capped_total(group, &Tensor::size); });
+    for (Tensors& group : groups) {
+      std::ranges::sort(group, {}, &Tensor::serial);
+      add_group(group);
     }
   }
 
@@ -115,39 +113,30 @@ class TensorAccountant {
     return next != backward_serials_.end() && *next < last;
   }
 
-  // The tensors that the same stack made and freed in earlier steps: before this pass, or before a backward pass.
-  TensorPile predecessors_of(const Tensor& oldest) {
-    TensorPile earlier = freed_by_stack_[oldest.stack];
-    std::erase_if(earlier, [&](const Tensor* tensor) {
-      return tensor->pass >= oldest.pass && !backward_ran_between(tensor->serial, oldest.serial);
-    });
-    return earlier;
-  }
-
-  // The layers of one forward pass pile up tensors too, and so do those of a model that is being loaded.
-  void add_pile(const TensorPile& pile) {
-    const Tensor& oldest = *pile.front();
+  // The layers of one forward pass accumulate tensors too, and so do those of a model that is being loaded.
+  void add_group(const Tensors& group) {
+    const Tensor& oldest = *group.front();
     TensorHolder& holder = holder_of(oldest.stack);
-    const uint64_t bytes = bytes_of(pile);
-    if (holder.count == 0) holder.stack = oldest.stack;
-    holder.bytes = capped_sum(holder.bytes, bytes);
-    holder.count += pile.size();
-    for (const Tensor* tensor : pile) holder.largest = std::max(holder.largest, tensor->size);
+    const uint64_t bytes = capped_total(group, &Tensor::size);
+    for (const Tensor* tensor : group) holder.largest = std::max(holder.largest, tensor->size);
     bool was_cleared_by_backward = false;
-    for (const Tensor* tensor : predecessors_of(oldest)) {
-      holder.largest_before = std::max(holder.largest_before, tensor->size);
-      was_cleared_by_backward = was_cleared_by_backward || backward_ran_between(tensor->serial, oldest.serial);
+    // The same stack made and freed these in earlier steps: before this pass, or before a backward pass.
+    for (const Tensor* tensor : freed_by_stack_[oldest.stack]) {
+      const bool before_backward = backward_ran_between(tensor->serial, oldest.serial);
+      if (before_backward || tensor->pass < oldest.pass)
+        holder.largest_before = std::max(holder.largest_before, tensor->size);
+      was_cleared_by_backward = was_cleared_by_backward || before_backward;
     }
-    const bool outlived_backward = backward_ran_between(oldest.serial, pile.back()->serial);
+    const bool outlived_backward = backward_ran_between(oldest.serial, group.back()->serial);
     const bool is_of_this_step = was_cleared_by_backward && !backward_ran_between(oldest.serial, latest_.serial);
-    const size_t passes = passes_spanned(pile);
-    const size_t rounds = holder.use == TensorUse::other ? pile.size() : passes;
-    if (rounds >= kFewestInPile && !is_of_this_step && is_still_growing(pile, latest_.serial)) {
-      account_.kept = capped_sum(account_.kept, bytes);
-      holder.kept_bytes = capped_sum(holder.kept_bytes, bytes);
-      if (passes >= kFewestInPile) holder.steps = std::max<uint64_t>(holder.steps, passes);
+    const size_t passes = passes_spanned(group);
+    const size_t rounds = holder.use == TensorUse::other ? group.size() : passes;
+    const bool leaks = rounds >= kFewestInLeak && !is_of_this_step && is_still_growing(group, latest_.serial);
+    holder.add({oldest.stack, bytes, group.size(), leaks ? growth_of(group) : Growth()});
+    if (leaks) {
+      account_.leaked = capped_sum(account_.leaked, bytes);
+      if (passes >= kFewestInLeak) holder.steps = std::max<uint64_t>(holder.steps, passes);
       holder.outlived_backward = holder.outlived_backward || outlived_backward;
-      add_growth(holder, pile);
     } else if (holder.use != TensorUse::other && holder.use != TensorUse::forward) {
       account_.in_model = capped_sum(account_.in_model, bytes);
     } else if (holder.use == TensorUse::forward || is_of_this_step ||
@@ -157,48 +146,29 @@ class TensorAccountant {
     }
   }
 
-  static void add_growth(TensorHolder& holder, const TensorPile& pile) {
-    const auto bytes_until = [&](uint64_t serial) {
-      return bytes_of({pile.begin(), std::ranges::upper_bound(pile, serial, {}, &Tensor::serial)});
-    };
-    const uint64_t first = pile.front()->serial;
-    const Growth before = holder.growth.value_or(Growth{});
-    holder.growth = {capped_sum(before.first, bytes_until(first)),
-                     capped_sum(before.midway, bytes_until(first + (pile.back()->serial - first) / 2))};
-  }
-
-  // With expandable segments each mapped page counts as one.
-  std::vector<const Object*> segments() const {
-    const PoolStacks pool(*process_);
-    std::vector<const Object*> found;
-    for (const ObjectKind kind : {ObjectKind::device_memory, ObjectKind::mapping}) {
-      for (const Object* object : process_->objects().alive_of_kind(kind, time_)) {
-        if (object->device == state_.device && pool.contains(object->created.stack)) found.push_back(object);
-      }
-    }
-    return found;
-  }
-
   void divide_free_room() {
     const std::vector<const Object*> captures = process_->objects().of_kind(ObjectKind::capture);
     uint64_t in_segments = 0;
-    for (const Object* segment : segments()) {
-      const auto next = std::ranges::upper_bound(captures, segment->created.time, {},
-                                                 [](const Object* capture) { return capture->created.time; });
-      add_segment(*segment, next != captures.begin() && is_alive(**std::prev(next), segment->created.time));
-      in_segments = capped_sum(in_segments, segment->size);
-      account_.is_expandable = account_.is_expandable || segment->kind == ObjectKind::mapping;
+    // With expandable segments each mapped page counts as one.
+    for (const ObjectKind kind : {ObjectKind::device_memory, ObjectKind::mapping}) {
+      for (const Object* segment : process_->objects().alive_of_kind(kind, time_)) {
+        if (segment->device != state_.device || !is_in_tensor_pool(*process_, segment->created.stack)) continue;
+        const auto next = std::ranges::upper_bound(captures, segment->created.time, {},
+                                                   [](const Object* capture) { return capture->created.time; });
+        add_segment(*segment, next != captures.begin() && is_alive(**std::prev(next), segment->created.time));
+        in_segments = capped_sum(in_segments, segment->size);
+        account_.is_expandable = account_.is_expandable || segment->kind == ObjectKind::mapping;
+      }
     }
     // The pool does not say when it gives segments back, so its own figure may be too high.
-    const Coverage coverage(*process_);
-    const bool saw_all = coverage.all_allocations() && in_segments >= state_.allocated;
+    const bool saw_all = Coverage(*process_).all_allocations() && in_segments >= state_.allocated;
     account_.reserved = saw_all ? std::min(state_.reserved, in_segments) : state_.reserved;
     uint64_t free = excess(account_.reserved, account_.in_tensors);
     // A segment that seems empty may hold tensors that are not listed.
     account_.releasable = std::min(excess(account_.releasable, account_.unlisted), free);
     free -= account_.releasable;
     account_.for_graphs = std::min(account_.for_graphs, free);
-    account_.stranded = free - account_.for_graphs;
+    account_.in_gaps = free - account_.for_graphs;
   }
 
   void add_segment(const Object& segment, bool is_for_graph) {
@@ -224,29 +194,32 @@ class TensorAccountant {
       account_.releasable = capped_sum(account_.releasable, free);
     } else if (free != 0) {
       TensorHolder& holder = holder_of(largest->stack);
-      holder.pinned_bytes = capped_sum(holder.pinned_bytes, free);
+      holder.gap_bytes = capped_sum(holder.gap_bytes, free);
       account_.largest_gap = std::max(account_.largest_gap, largest_gap);
-      ++account_.pinned_segments;
+      ++account_.segments_with_gaps;
     }
   }
 
   const Process* process_;
   format::PoolState state_;
   Time time_;
-  TensorList list_;
-  TensorPile live_;  // by address
-  std::unordered_map<Id, TensorPile> freed_by_stack_;
+  Tensors live_;  // by address
+  std::unordered_map<Id, Tensors> freed_by_stack_;
   std::set<uint64_t> backward_serials_;
   Tensor latest_;
-  std::map<Line, TensorHolder> lines_;
+  std::map<std::pair<TensorUse, std::string>, TensorHolder> lines_;
   std::unordered_map<Id, TensorHolder*> by_stack_;
   TensorAccount account_;
 };
 
 }  // namespace
 
-const TensorHolder* TensorAccount::main_keeper() const {
-  return kept != 0 ? &*std::ranges::max_element(holders, {}, &TensorHolder::kept_bytes) : nullptr;
+void Holder::add(const Holder& part) {
+  if (count == 0) stack = part.stack;
+  bytes = capped_sum(bytes, part.bytes);
+  count = capped_sum(count, part.count);
+  growth = {capped_sum(growth.first, part.growth.first), capped_sum(growth.midway, part.growth.midway),
+            capped_sum(growth.last, part.growth.last)};
 }
 
 std::optional<TensorAccount> tensor_account_at(const Process& process, const MemoryState& state) {

@@ -11,48 +11,53 @@ namespace cudatrace {
 // What tensors are for, as far as the stack that made them shows.
 enum class TensorUse : uint8_t { other, weights, optimizer, forward, backward };
 
-// How many of a holder's bytes it had at first, and halfway through.
+// The bytes of something that kept growing: at first, halfway through and at last.
 struct Growth {
   uint64_t first = 0;
   uint64_t midway = 0;
+  uint64_t last = 0;
 };
 
-// The live tensors that one line of the program made for one use.
-struct TensorHolder {
+// The live allocations or tensors that one place in the program made.
+struct Holder {
   Id stack = 0;  // the one that made the most
-  TensorUse use = TensorUse::other;
   uint64_t bytes = 0;
   uint64_t count = 0;
+  Growth growth;  // of the part that leaks: its stack allocates again and again, and the memory stays
+
+  uint64_t leaked() const { return growth.last; }
+  // Adds what another stack at that place holds. The largest must come first.
+  void add(const Holder& part);
+};
+
+// A place is here one line of the program, and one use.
+struct TensorHolder : Holder {
+  TensorUse use = TensorUse::other;
   uint64_t largest = 0;
   uint64_t largest_before = 0;  // of its tensors from earlier steps that are known to have been freed
-  uint64_t kept_bytes = 0;      // of tensors that pile up: one stack makes them again and again, and they stay
-  uint64_t steps = 0;           // the most forward passes that such a pile spans; 0 when it spans few
-  uint64_t pinned_bytes = 0;    // free in the segments where its tensor is the largest
-  std::optional<Growth> growth;
-  bool is_of_step = false;  // some of its bytes count as `in_step`
-  // A backward pass ran while the pile grew. Without one, the pile may be the layers of one step.
+  uint64_t steps = 0;           // the most forward passes that a leak spans; 0 when it spans few
+  uint64_t gap_bytes = 0;       // free in the segments where its tensor is the largest
+  bool is_of_step = false;      // some of its bytes count as `in_step`
+  // A backward pass ran while the leak grew. Without one, those tensors may be the layers of one step.
   bool outlived_backward = false;
 };
 
-// `reserved` is `in_tensors`, `releasable`, `for_graphs` and `stranded` together.
+// `reserved` is `in_tensors`, `releasable`, `for_graphs` and `in_gaps` together.
 struct TensorAccount {
   uint64_t reserved = 0;
   uint64_t in_tensors = 0;
   uint64_t releasable = 0;  // in segments that hold no tensor
   uint64_t for_graphs = 0;  // free in segments that were taken during a capture, which only that graph can use
-  uint64_t stranded = 0;    // free between tensors, so the pool can neither join it nor give it back
+  uint64_t in_gaps = 0;     // free between tensors, so the pool can neither join it nor give it back
   uint64_t largest_gap = 0;
-  uint64_t pinned_segments = 0;
+  uint64_t segments_with_gaps = 0;
   bool is_expandable = false;
 
   std::vector<TensorHolder> holders;  // the largest first
   uint64_t unlisted = 0;              // of `in_tensors`, for which the trace has no line
-  uint64_t kept = 0;                  // of `in_tensors`, the sum of the holders' kept bytes
+  uint64_t leaked = 0;                // of `in_tensors`, the sum of the holders' leaks
   uint64_t in_model = 0;              // weights, optimizer state, and what backward passes have made
-  uint64_t in_step = 0;               // made in forward passes, or since the last one began, and not kept
-
-  // The holder with the most kept bytes; null when nothing piles up.
-  const TensorHolder* main_keeper() const;
+  uint64_t in_step = 0;               // made in forward passes, or since the last one began, and not leaked
 };
 
 // Nothing when the shim followed no pool on that GPU.

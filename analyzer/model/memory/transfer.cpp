@@ -1,11 +1,11 @@
 #include "analyzer/model/memory/transfer.h"
 
-#include "analyzer/support/saturating.h"
-
 namespace cudatrace {
 namespace {
 
 using Place = TransferSide::Place;
+
+enum MemoryType : uint8_t { kHost = 1, kDevice = 2, kArray = 3, kUnified = 4 };
 
 struct SideRoles {
   bool is_source;
@@ -33,25 +33,12 @@ Place place_by_direction(const Call& call, bool is_source) {
 
 // Which argument holds the side's address, and where the call says that it lies. Nothing for an array or a symbol.
 std::optional<std::pair<Role, Place>> address_role(const Call& call, const SideRoles& roles) {
-  enum MemoryType : uint8_t { kHost = 1, kDevice = 2, kUnified = 4 };
   const std::optional<uint64_t> type = call.find(roles.type);
   if (type == kUnified) return {{roles.device, Place::either}};
   if (type ? type == kDevice : call.find(roles.device).has_value()) return {{roles.device, Place::device}};
   if (type ? type == kHost : call.find(roles.host).has_value()) return {{roles.host, Place::host}};
   if (call.find(roles.anywhere)) return {{roles.anywhere, place_by_direction(call, roles.is_source)}};
   return std::nullopt;
-}
-
-std::optional<TransferSide> side_of(const Call& call, const SideRoles& roles) {
-  const auto address = address_role(call, roles);
-  if (!address) return std::nullopt;
-  TransferSide side{.is_source = roles.is_source,
-                    .declared = address->second,
-                    .address = call[address->first],
-                    .pitch = call[roles.pitch],
-                    .slice_rows = call[roles.rows]};
-  side.start = position(side, call[roles.x], call[roles.y], call[roles.z]);
-  return side;
 }
 
 }  // namespace
@@ -70,38 +57,18 @@ std::optional<Transfer> decode_transfer(const Call& call) {
                     .is_async = call.is(Trait::async)};
   if (transfer.bytes() == 0) return std::nullopt;
   for (const SideRoles& roles : {kDestination, kSource}) {
-    std::optional<TransferSide> side = side_of(call, roles);
-    if (!side) continue;
-    side->span = capped_sum(side->start, position(*side, transfer.width, transfer.height - 1, transfer.depth - 1));
-    transfer.sides.push_back(*side);
+    const std::array first = {call[roles.x], call[roles.y], call[roles.z]};
+    if (call[roles.array] != 0 && call.find(roles.type).value_or(kArray) == kArray) {
+      transfer.arrays.push_back({call[roles.array], roles.is_source, first});
+    }
+    const auto address = address_role(call, roles);
+    if (!address) continue;
+    TransferSide side{roles.is_source, address->second, call[address->first], call[roles.pitch], call[roles.rows]};
+    side.span = capped_sum(position(side, first[0], first[1], first[2]),
+                           position(side, transfer.width, transfer.height - 1, transfer.depth - 1));
+    transfer.sides.push_back(side);
   }
   return transfer;
-}
-
-uint64_t Transfer::bytes() const { return capped_product(capped_product(width, height), depth); }
-
-std::optional<Transfer> transfer_of(const Failure& failure) {
-  std::optional<Transfer> transfer = decode_transfer(failure.innermost());
-  if (!transfer) transfer = decode_transfer(*failure.call);
-  if (!transfer) return std::nullopt;
-  const Pointees pointees(failure);
-  for (TransferSide& side : transfer->sides) side.pointee = pointees.at(side.address, failure.innermost().start);
-  return transfer;
-}
-
-std::vector<const Object*> symbol_candidates(const Failure& failure) {
-  const std::optional<uint64_t> symbol = failure.call->find(Role::symbol);
-  if (!symbol) return {};
-  const Process& process = *failure.process;
-  const auto all = process.objects().alive_of_kind(ObjectKind::global_variable, failure.end);
-  // The runtime asks the driver for a variable in the first call that names it.
-  const auto calls = process.calls_between(0, failure.time);
-  const auto first = std::ranges::find_if(calls, [&](const Call& call) { return call.find(Role::symbol) == symbol; });
-  std::vector<const Object*> asked_for = all;
-  std::erase_if(asked_for, [&](const Object* variable) {
-    return first == calls.end() || variable->created.time < first->start || variable->created.time > first->finish();
-  });
-  return asked_for.empty() ? all : asked_for;
 }
 
 }  // namespace cudatrace

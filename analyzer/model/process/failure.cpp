@@ -52,7 +52,7 @@ const ImageRecord* Failure::image() const {
   if (const auto handle = innermost().find(Role::module)) {
     for (const ObjectKind holder : {ObjectKind::module, ObjectKind::library}) {
       const Object* object = process->objects().latest(holder, *handle, innermost().start);
-      if (object != nullptr) return find_id(trace.images, static_cast<Id>(object->parent));
+      if (object != nullptr) return find_id(trace.images, image_id_of(*object));
     }
   }
   const HostFunction* function = first_evidence(trace.host_functions);

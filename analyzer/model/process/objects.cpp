@@ -1,6 +1,5 @@
 #include "analyzer/model/process/objects.h"
 
-#include <limits>
 #include <tuple>
 
 namespace cudatrace {
@@ -19,11 +18,6 @@ void sort_objects(std::vector<const Object*>& objects, Key key_of) {
   std::ranges::transform(keyed, objects.begin(), [](const auto& entry) { return entry.second; });
 }
 
-uint64_t last_address(const Object& object) {
-  const uint64_t room = std::numeric_limits<uint64_t>::max() - object.handle;
-  return object.handle + std::min(room, std::max<uint64_t>(object.size, 1) - 1);
-}
-
 }  // namespace
 
 bool is_addressable(ObjectKind kind) {
@@ -33,15 +27,8 @@ bool is_addressable(ObjectKind kind) {
 }
 
 Objects::Objects(const std::vector<Object>& objects) {
-  for (const Object& object : objects) {
-    by_handle_.push_back(&object);
-    if (is_addressable(object.kind) || object.kind == ObjectKind::reservation) by_address_.push_back(&object);
-  }
+  for (const Object& object : objects) by_handle_.push_back(&object);
   sort_objects(by_handle_, handle_order);
-  sort_objects(by_address_, [](const Object* object) { return object->handle; });
-  for (const Object* object : by_address_) {
-    reach_.push_back(std::max(reach_.empty() ? 0 : reach_.back(), last_address(*object)));
-  }
 }
 
 const Object* Objects::latest(ObjectKind kind, uint64_t handle, Time time) const {
@@ -54,32 +41,6 @@ const Object* Objects::latest(ObjectKind kind, uint64_t handle, Time time) const
 const Object* Objects::alive(ObjectKind kind, uint64_t handle, Time time) const {
   const Object* object = latest(kind, handle, time);
   return object != nullptr && is_alive(*object, time) ? object : nullptr;
-}
-
-std::vector<const Object*> Objects::history_at(uint64_t address, Time time) const {
-  std::vector<const Object*> history;
-  auto index =
-      static_cast<size_t>(std::ranges::upper_bound(by_address_, address, {}, &Object::handle) - by_address_.begin());
-  while (index > 0 && reach_[--index] >= address) {
-    const Object* object = by_address_[index];
-    if (covers(*object, address) && object->created.time <= time) history.push_back(object);
-  }
-  std::ranges::sort(history, std::greater(), creation_time);
-  return history;
-}
-
-const Object* Objects::memory_at(uint64_t address, Time time) const {
-  for (const Object* object : history_at(address, time)) {
-    if (is_addressable(object->kind) && is_alive(*object, time)) return object;
-  }
-  return nullptr;
-}
-
-const Object* Objects::freed_memory_at(uint64_t address, Time time) const {
-  for (const Object* object : history_at(address, time)) {
-    if (is_addressable(object->kind) && !is_alive(*object, time)) return object;
-  }
-  return nullptr;
 }
 
 std::vector<const Object*> Objects::of_kind(ObjectKind kind) const {

@@ -1,4 +1,4 @@
-// Contexts, streams, events, graphs and memory, as they stood at any time.
+// Contexts, streams, events, graphs and allocations by their handles, as they stood at any time.
 #pragma once
 
 #include <vector>
@@ -19,6 +19,17 @@ inline bool covers(const Object& object, uint64_t address) {
 // Its handle is an address that copies and kernels can use. A reservation is not: nothing is behind it.
 bool is_addressable(ObjectKind kind);
 
+inline bool is_pinned(ObjectKind kind) {
+  return kind == ObjectKind::pinned_memory || kind == ObjectKind::registered_memory;
+}
+
+// Object::parent means something else for each kind of object. These read it, and give 0 where it is unknown.
+inline uint64_t pitch_of(const Object& memory) { return memory.kind == ObjectKind::device_memory ? memory.parent : 0; }
+inline uint64_t row_bytes_of(const Object& array) { return array.parent; }
+inline Id image_id_of(const Object& module) { return static_cast<Id>(module.parent); }
+inline Time capture_time_of(const Object& graph) { return graph.parent; }
+inline uint64_t graph_handle_of(const Object& executable) { return executable.parent; }
+
 // The trace keeps every live object unless Dropped::live_objects says otherwise, but only some of the ended ones.
 class Objects {
  public:
@@ -28,20 +39,12 @@ class Objects {
   const Object* latest(ObjectKind kind, uint64_t handle, Time time) const;
   const Object* alive(ObjectKind kind, uint64_t handle, Time time) const;
 
-  // Everything addressable, and every reservation, that had covered the address by `time`. The newest comes first.
-  std::vector<const Object*> history_at(uint64_t address, Time time) const;
-  const Object* memory_at(uint64_t address, Time time) const;
-  // The last memory there to have ended. Ask memory_at first: the address may have been given out again.
-  const Object* freed_memory_at(uint64_t address, Time time) const;
-
   // In order of creation.
   std::vector<const Object*> of_kind(ObjectKind kind) const;
   std::vector<const Object*> alive_of_kind(ObjectKind kind, Time time) const;
 
  private:
-  std::vector<const Object*> by_handle_;   // by kind, handle and time
-  std::vector<const Object*> by_address_;  // those with an address
-  std::vector<uint64_t> reach_;            // the highest address that by_address_ covers up to each index
+  std::vector<const Object*> by_handle_;  // by kind, handle and time
 };
 
 }  // namespace cudatrace

@@ -81,16 +81,15 @@ const Stack& Stacks::whole(Id stack) const {
 Stack Stacks::shown(Id stack) const { return without_runtime(whole(stack)); }
 
 uint64_t Stacks::fingerprint(Id stack) const {
-  std::string frames;
+  Stack frames;
   for (const uint64_t word : words(stack)) {
     if (format::is_python(word)) {
-      const PythonCode* code = find_id(trace_->python_code, format::code_of(word));
-      frames.append(code != nullptr ? code->path : "").append(std::to_string(format::line_of(word)));
+      frames.push_back(python_frame(word));
     } else if (const Binary* binary = find_id(trace_->binaries, format::binary_of(word))) {
-      frames.append(binary->path).append(std::to_string(format::address_of(word)));
+      frames.push_back({.binary = std::string(binary->path), .offset = format::address_of(word)});
     }
   }
-  return std::hash<std::string>()(frames);
+  return std::hash<std::string>()(place_of(frames));
 }
 
 bool Stacks::is_in_exit(Id stack) const {

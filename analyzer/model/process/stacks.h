@@ -22,7 +22,7 @@ class Stacks {
   // What a finding shows: without CUDA's own frames, or the start-up code.
   Stack shown(Id stack) const;
 
-  // A number that stacks with the same frames share, in any process. This reads no symbols.
+  // A hash of its place_of(), for which no symbols are read.
   uint64_t fingerprint(Id stack) const;
   Symbolizer& symbolizer() const { return *symbolizer_; }
 

@@ -18,7 +18,7 @@ std::vector<uint64_t> add_nodes(const Process& process, const Object& graph, Tim
     (is_kernel ? nodes.kernels : nodes.others).push_back(call);
   };
   for (const Object* capture : process.objects().of_kind(ObjectKind::capture)) {
-    if (graph.parent == 0 || capture->created.time != graph.parent) continue;
+    if (capture_time_of(graph) == 0 || capture->created.time != capture_time_of(graph)) continue;
     std::ranges::for_each(work_of(process).captured_by(*capture), add);
   }
   std::vector<uint64_t> sources;
@@ -50,7 +50,8 @@ GraphNodes nodes_of_graph(const Process& process, const Call& graph_launch) {
   if (executable == nullptr) return nodes;
   const Time time = executable->created.time;
   std::set<uint64_t> seen;
-  for (std::vector<uint64_t> graphs = {executable->parent}; !graphs.empty() && seen.size() < kMaxGraphsFollowed;) {
+  for (std::vector<uint64_t> graphs = {graph_handle_of(*executable)};
+       !graphs.empty() && seen.size() < kMaxGraphsFollowed;) {
     const Object* graph = process.objects().latest(ObjectKind::graph, graphs.back(), time);
     graphs.pop_back();
     if (graph == nullptr || !seen.insert(graph->handle).second) continue;

@@ -1,7 +1,6 @@
 #include "analyzer/model/work/kernel_origin.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <ranges>
 #include <set>
@@ -13,10 +12,6 @@
 
 namespace cudatrace {
 namespace {
-
-constexpr std::array<std::string_view, 4> kFrameworksWithKernels = {"PyTorch", "JAX", "TensorFlow", "ONNX Runtime"};
-// CuPy and torch.compile generate kernels, and launch them as they do the program's own.
-constexpr std::array<std::string_view, 4> kGeneratedKernels = {"cupy_", "triton_poi_", "triton_red_", "triton_per_"};
 
 // The name that follows a namespace, up to the next scope or the parameters.
 std::string_view name_inside(std::string_view function, std::string_view scope) {
@@ -61,15 +56,15 @@ const Call* nearest_call_in_backward(const Process& process, const Call& launch,
 
 KernelOrigin origin_of(const Process& process, const Call& launch) {
   const Kernel* kernel = kernel_of(process, launch);
-  const auto is_generated = [&](std::string_view prefix) { return kernel->name.starts_with(prefix); };
-  if (kernel != nullptr && std::ranges::any_of(kGeneratedKernels, is_generated)) return KernelOrigin::framework;
+  if (kernel != nullptr && framework_by(&Framework::generated_kernels, kernel->name) != nullptr)
+    return KernelOrigin::framework;
   for (const Binary* binary : process.stacks().binaries(launch.stack)) {
     const Frame frame{.binary = std::string(binary->path)};
     const FrameRole role = role_of(frame);
     if (role == FrameRole::cuda_runtime) continue;
     if (role == FrameRole::cuda_library) return KernelOrigin::nvidia;
-    const bool is_framework = std::ranges::count(kFrameworksWithKernels, component_of(frame)) != 0;
-    return is_framework ? KernelOrigin::framework : KernelOrigin::program;
+    const Framework* framework = framework_of(frame);
+    return framework != nullptr && framework->launches_own_kernels ? KernelOrigin::framework : KernelOrigin::program;
   }
   return KernelOrigin::program;
 }

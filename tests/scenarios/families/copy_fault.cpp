@@ -65,7 +65,7 @@ struct Work {
 }  // namespace
 
 SCENARIO(graph_copies_from_freed_memory, .cause = "use-after-free", .fails_with = 700, .confidence = "likely",
-         .states = {"part of a graph"}, .summary = {"^cuMemFree took away the source of cuMemcpyDtoDAsync"},
+         .states = {"part of a graph"}, .summary = {"^cuMemFree released the source of cuMemcpyDtoDAsync"},
          .environment = {kNoSystemLog}) {
   const Work work;
   const CUdeviceptr source = allocate(64 * MiB);
@@ -115,7 +115,7 @@ SCENARIO(polling_leaves_the_copy_in_doubt, .cause = "kernel-illegal-address", .f
 }
 
 SCENARIO(frees_that_wait_for_their_copies, .cause = "kernel-illegal-address", .fails_with = 700, .confidence = "proven",
-         .summary = {"^scatter"}, .never = {"took away"}, .alone = true) {
+         .summary = {"^scatter"}, .never = {"released the"}, .alone = true) {
   const Work work;
   const CUdeviceptr unmapped = Work::mapped();
   const CUdeviceptr in_stream = work.pooled();
@@ -135,7 +135,7 @@ SCENARIO(frees_that_wait_for_their_copies, .cause = "kernel-illegal-address", .f
 }
 
 SCENARIO(copies_that_had_finished_or_never_ran, .cause = "kernel-illegal-address", .fails_with = 700,
-         .confidence = "proven", .summary = {"^scatter"}, .never = {"took away"}, .environment = {kMarks},
+         .confidence = "proven", .summary = {"^scatter"}, .never = {"released the"}, .environment = {kMarks},
          .alone = true) {
   const Work work;
   const CUdeviceptr source = Work::mapped();
