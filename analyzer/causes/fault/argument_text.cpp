@@ -4,7 +4,7 @@
 #include <bit>
 #include <vector>
 
-#include "analyzer/causes/memory/pool_text.h"
+#include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/model/host/xid.h"
 #include "analyzer/support/saturating.h"
@@ -92,17 +92,16 @@ std::vector<ArgumentRow> argument_rows(const Process& process, const Suspect& su
   return rows;
 }
 
-// Empty also for a known tensor, whose bounds are the array's own.
-std::string pool_behind(const Process& process, const PointerArgument& pointer) {
+// Null also for a known tensor, whose bounds are the array's own.
+const Framework* pool_behind(const Process& process, const PointerArgument& pointer) {
   const Pointee& pointee = pointer.pointee;
   const bool has_record = pointee.is(Pointee::State::live) && pointee.object != nullptr && !pointee.tensor;
-  return has_record ? pool_owner(process, pointee.object->created.stack) : "";
+  return has_record ? pool_owner(process, pointee.object->created.stack) : nullptr;
 }
 
-// PyTorch and CuPy give a very large array an allocation of its own, where other pools take most of the GPU at once.
 bool fills_its_allocation(const Process& process, const PointerArgument& pointer) {
-  const std::string pool = pool_behind(process, pointer);
-  return pool.empty() || (pointer.pointee.offset() == 0 && (pool == "PyTorch" || pool == "CuPy"));
+  const Framework* owner = pool_behind(process, pointer);
+  return owner == nullptr || (pointer.pointee.offset() == 0 && owner->pool->grows_by_request);
 }
 
 uint64_t distance_to(const Pointee& array, uint64_t address) {
@@ -189,9 +188,9 @@ void add_arguments(Diagnosis& found, const Process& process, const Suspect& susp
     return;
   }
   for (const PointerArgument& pointer : suspect.pointers) {
-    if (const std::string pool = pool_behind(process, pointer); !pool.empty()) {
+    if (const Framework* owner = pool_behind(process, pointer)) {
       found.because("That memory is reserved for {}'s pool, so an array inside it may still be freed or too small.",
-                    pool);
+                    owner->name);
       return;
     }
   }
@@ -200,7 +199,7 @@ void add_arguments(Diagnosis& found, const Process& process, const Suspect& susp
 void add_faulting_address(Diagnosis& found, const Failure& fault, const Suspect& suspect) {
   const std::optional<MmuFault> access = mmu_fault_of(*fault.process);
   if (!access) return;
-  const Pointee pointee = Pointees(fault).at(access->page, fault.time);
+  const Pointee pointee = check_pointer(fault, access->page, 0, fault.time);
   const bool is_unknown = pointee.is(Pointee::State::unknown) || pointee.is(Pointee::State::nothing);
   found.because("The system's log shows a {} the page at {:#x}, which is {}.",
                 access->is_write ? "write to" : "read of", access->page,

@@ -53,7 +53,7 @@ std::optional<Diagnosis> heap_exhausted(const LoneKernel& kernel) {
   const std::optional<Launch> launch = launch_of(process, kernel.launch());
   if (!uses.allocates || !launch || !kernel.failure.has_result(result::kIllegalAddress)) return std::nullopt;
   const std::optional<MmuFault> access = mmu_fault_of(process);
-  if (access && !Pointees(kernel.failure).at(access->page, kernel.failure.time).is(Pointee::State::null)) {
+  if (access && !check_pointer(kernel.failure, access->page, 0, kernel.failure.time).is(Pointee::State::null)) {
     return std::nullopt;
   }
   const uint64_t launches = uses.frees ? 1 : earlier_launches_of(process, kernel.launch()) + 1;

@@ -16,7 +16,6 @@
 #include "analyzer/causes/memory/memory.h"
 #include "analyzer/causes/phrases.h"
 #include "analyzer/causes/state/state.h"
-#include "analyzer/model/failures/allocations.h"
 #include "analyzer/model/process/attributes.h"
 #include "analyzer/model/process/calls.h"
 #include "analyzer/model/work/core_dump.h"
@@ -39,7 +38,7 @@ class FaultAnalysis {
         kind_(&kind_of_fault(failure.result)),
         candidates_(candidates_for(failure)),
         ranked_(rank_suspects(failure, candidates_)),
-        copy_(stranded_copy(failure, candidates_.work)),
+        copy_(dangling_copy(failure, candidates_.work)),
         has_dump_(dumped_fault(failure).has_value()),
         // An assertion is the one fault that stays with the client that had it.
         neighbour_may_be_guilty_(shares_gpu_through_mps(failure) && failure.result != result::kAssert && !has_dump_) {}
@@ -77,7 +76,7 @@ class FaultAnalysis {
                            !neighbour_may_be_guilty_;
     const bool is_proven = (was_alone && !copy_->may_have_finished) ||
                            (copy_->holds_faulting_page && std::ranges::none_of(ranked_, shares_the_memory));
-    Diagnosis found = copy_lost_its_memory(*failure_, *copy_, is_proven ? Confidence::proven : Confidence::likely);
+    Diagnosis found = copy_used_after_free(*failure_, *copy_, is_proven);
     if (!is_proven && !ranked_.empty()) {
       found.because("A kernel may have faulted instead.");
       add_suspects(found, *process_, ranked_);
@@ -157,10 +156,12 @@ class FaultAnalysis {
     const Object& object = *pointer.pointee.object;
     const bool was_reset = ends_context(*process_, object.ended);
     // A pool keeps freed memory mapped for a while, so touching it need not fault.
-    const bool certain = pointer.declared && pointer.pointee.certain && object.kind != ObjectKind::pool_memory;
-    Diagnosis found(was_reset ? kUsedAfterReset : kUseAfterFree, proven_if(certain),
-                    "{} was launched with {} that {} had {}", suspect_name(suspect), object_noun(object.kind),
+    const bool is_sole_cause = pointer.declared && object.kind != ObjectKind::pool_memory && is_alone();
+    const std::string summary =
+        fmt::format("{} was launched with {} that {} had {}", suspect_name(suspect), object_noun(object.kind),
                     process_->name_of(object.ended), was_reset ? "destroyed" : "freed");
+    Diagnosis found = use_after_free(pointer.pointee, is_sole_cause, summary);
+    if (was_reset) found.cause = kUsedAfterReset;
     point_at(found, suspect);
     add_history(found, *process_, pointer.pointee);
     found.fix(Audience::author, "keep the memory of {} until its last launch{}", argument_label(pointer),
@@ -178,7 +179,7 @@ class FaultAnalysis {
       for (const Suspect* suspect : ranked_ | std::views::filter([&](const Suspect* s) {
                                       return std::ranges::any_of(s->pointers, is_unset);
                                     }) | std::views::take(kSuspectsTried)) {
-        const auto allocations = unanswered_allocations(*failure_, suspect->shown.launch->start);
+        const auto allocations = ignored_allocations(*failure_, suspect->shown.launch->start);
         if (!allocations.empty())
           return ignored_allocation(*suspect, *std::ranges::find_if(suspect->pointers, is_unset), allocations);
       }
@@ -191,7 +192,7 @@ class FaultAnalysis {
     if (!candidates_.is_one_kernel()) return std::nullopt;
     const Suspect& suspect = *ranked_.front();
     if (!suspect.blank_member || suspect.worst_pointer() != nullptr) return std::nullopt;
-    const auto allocations = unanswered_allocations(*failure_, suspect.shown.launch->start);
+    const auto allocations = ignored_allocations(*failure_, suspect.shown.launch->start);
     if (allocations.empty()) return std::nullopt;
     return ignored_allocation(suspect, *suspect.blank_member, allocations);
   }
@@ -199,7 +200,7 @@ class FaultAnalysis {
   // Its pointer may have reached the kernel through memory, where the trace cannot follow it.
   Diagnosis with_failed_allocation(Diagnosis found) const {
     if (failure_->result != result::kIllegalAddress) return found;
-    const auto allocations = unanswered_allocations(*failure_, failure_->time);
+    const auto allocations = ignored_allocations(*failure_, failure_->time);
     if (allocations.empty()) return found;
     found
         .because("An allocation had failed earlier, and may have left a null pointer: {}",
@@ -336,7 +337,7 @@ class FaultAnalysis {
   const FaultKind* kind_;
   Candidates candidates_;
   std::vector<const Suspect*> ranked_;
-  std::optional<StrandedCopy> copy_;
+  std::optional<DanglingCopy> copy_;
   bool has_dump_;
   bool neighbour_may_be_guilty_;
 };

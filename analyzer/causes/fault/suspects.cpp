@@ -32,7 +32,6 @@ class ArgumentChecker {
   ArgumentChecker(const Failure& fault, const PendingWork& work, const Progress& progress)
       : fault_(&fault),
         process_(fault.process),
-        pointees_(fault),
         graphs_were_updated_(updates_graphs(*process_)),
         has_peers_(has_called(*process_, {"EnablePeerAccess"})) {
     find_finished(work, progress);
@@ -85,9 +84,9 @@ class ArgumentChecker {
 
   // The end of a range is as good a pointer as its start, whatever lies after it.
   Pointee pointee_of(uint64_t address, Time time) const {
-    const Pointee pointee = pointees_.at(address, time);
+    const Pointee pointee = check_pointer(*fault_, address, 0, time);
     if (pointee.is(State::live) || pointee.is(State::null)) return pointee;
-    Pointee before = pointees_.at(address - 1, time);
+    Pointee before = check_pointer(*fault_, address - 1, 0, time);
     before.address = address;
     const bool starts_freed_memory = pointee.is(State::freed) && pointee.offset() == 0;
     if (!before.is(State::live)) return pointee;
@@ -124,24 +123,12 @@ class ArgumentChecker {
     const Device* device = context != nullptr ? process_->device(context->device) : nullptr;
     const bool reads_host = device != nullptr && attribute(*device, DeviceAttribute::pageable_memory_access) > 0U;
     const Pointee& pointee = pointer.pointee;
-    switch (pointee.state) {
-      case State::null:
-        return Flaw::null;
-      case State::live:
-        return judge_live(pointer, device);
-      case State::freed:
-        if (pointee.object->kind == ObjectKind::registered_memory && reads_host) return Flaw::none;
-        return belongs_to_graph(*process_, *pointee.object) ? Flaw::none : Flaw::freed;
-      case State::reserved:
-        return Flaw::unmapped;
-      case State::host:
-        return reads_host ? Flaw::none : Flaw::host;
-      case State::nothing:
-        return pointee.certain ? Flaw::wild : Flaw::none;
-      case State::unknown:
-        break;
-    }
-    return Flaw::none;
+    if (pointee.is(State::live)) return judge_live(pointer, device);
+    const bool is_freed = pointee.is(State::freed);
+    const bool is_hosts =
+        pointee.is(State::host) || (is_freed && pointee.object->kind == ObjectKind::registered_memory);
+    const bool is_usable = (is_hosts && reads_host) || (is_freed && belongs_to_graph(*process_, *pointee.object));
+    return is_usable ? Flaw::none : pointee.flaw();
   }
 
   // The kernel has run to its end with this very value, already as bad, so the argument is an optional one.
@@ -161,7 +148,6 @@ class ArgumentChecker {
 
   const Failure* fault_;
   const Process* process_;
-  Pointees pointees_;
   bool graphs_were_updated_;
   bool has_peers_;
   std::unordered_map<Id, std::vector<const Call*>> finished_;

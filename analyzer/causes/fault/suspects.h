@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/model/memory/pointee.h"
+#include "analyzer/model/memory/regions.h"
 #include "analyzer/model/work/kernel_origin.h"
 #include "analyzer/model/work/pending.h"
 
@@ -15,7 +15,7 @@ inline constexpr uint64_t kLargestTrustedStruct = 256;
 
 // Eight bytes of a kernel's arguments that are, or may be, a pointer.
 struct PointerArgument {
-  enum class Flaw : uint8_t { none, null, misaligned, other_gpu, host, wild, unmapped, freed };  // the gravest last
+  using Flaw = Pointee::Flaw;
 
   size_t index = 0;
   size_t offset = 0;      // within a struct
