@@ -24,31 +24,29 @@ inline bool is_alive(const Tensor& tensor, Time time) {
 template <class Region>
 class RangeIndex {
  public:
-  RangeIndex(auto&& regions, uint64_t Region::*start) {
-    for (const Region& region : regions) {
-      entries_.push_back({region.*start, capped_sum(region.*start, excess(region.size, 1)), &region});
-    }
-    std::ranges::sort(entries_, {}, &Entry::start);
-    for (uint64_t reach = 0; Entry & entry : entries_) entry.reach = reach = std::max(reach, entry.reach);
+  RangeIndex(auto&& regions, uint64_t Region::*start) : start_(start) {
+    entries_.reserve(std::ranges::distance(regions));
+    // Sorting by a copy of the address is several times as fast as following the pointers.
+    for (const Region& region : regions) entries_.emplace_back(region.*start, &region);
+    std::ranges::sort(entries_);
+    for (uint64_t highest = 0; auto& [reach, region] : entries_) reach = highest = std::max(highest, last_of(*region));
   }
 
   std::vector<const Region*> covering(uint64_t address) const {
     std::vector<const Region*> found;
-    auto entry = std::ranges::upper_bound(entries_, address, {}, &Entry::start);
-    while (entry != entries_.begin() && (--entry)->reach >= address) {
-      if (address - entry->start <= excess(entry->region->size, 1)) found.push_back(entry->region);
+    auto entry = std::ranges::upper_bound(entries_, address, {}, [&](const auto& it) { return it.second->*start_; });
+    while (entry != entries_.begin() && (--entry)->first >= address) {
+      if (address <= last_of(*entry->second)) found.push_back(entry->second);
     }
     return found;
   }
 
  private:
-  struct Entry {
-    uint64_t start;
-    uint64_t reach;  // the highest address that this entry or an earlier one covers
-    const Region* region;
-  };
+  uint64_t last_of(const Region& region) const { return capped_sum(region.*start_, excess(region.size, 1)); }
 
-  std::vector<Entry> entries_;
+  uint64_t Region::*start_;
+  // By address, each with the highest address that it or an earlier one covers.
+  std::vector<std::pair<uint64_t, const Region*>> entries_;
 };
 
 // The live tensors and the most recently freed, as the shim listed them once.
