@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "analyzer/support/text.h"
+#include "analyzer/symbols/roles.h"
 
 namespace cudatrace {
 namespace {

@@ -9,6 +9,7 @@
 #include "analyzer/model/process/coverage.h"
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
+#include "analyzer/symbols/roles.h"
 
 namespace cudatrace {
 namespace {
