@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analyzer/trace/entries.h"
+#include "analyzer/trace/function.h"
 
 namespace cudatrace {
 
