@@ -87,6 +87,18 @@ void add_losses(const Trace& trace, std::vector<std::string>& spots) {
     spots.emplace_back("Older routine calls were overwritten to keep the trace within its size.");
 }
 
+void add_disabled_hooks(const Trace& trace, std::vector<std::string>& spots) {
+  constexpr std::array<std::string_view, format::kHookNames.size()> kUnseen = {
+      "Python's frames and exceptions", "the tensors and refusals of PyTorch's allocator",
+      "calls to cuBLAS, cuDNN, NCCL and NVIDIA's other libraries", "the place of a crash on the host",
+      "how far the GPU had got by the driver's counter"};
+  for (uint32_t hook = 0; hook < kUnseen.size(); ++hook) {
+    if (!format::has_hook(trace.process.disabled_hooks, format::Hook{hook})) continue;
+    spots.push_back(fmt::format("Not recorded, because of CUDATRACE_DISABLE={}: {}.", format::kHookNames.at(hook),
+                                kUnseen.at(hook)));
+  }
+}
+
 std::string why_no_cupti(const Process& process) {
   switch (process.trace().status.cupti) {
     case format::CuptiState::not_found:
@@ -143,6 +155,7 @@ std::vector<std::string> blind_spots_of(const Process& process) {
         "The trace begins where `cudatrace attach` came. Earlier calls and device code are unknown, and so are calls "
         "that a static CUDA runtime refuses by itself.");
   }
+  add_disabled_hooks(trace, spots);
   add_losses(trace, spots);
   if (const std::string why = why_no_cupti(process); !why.empty()) {
     spots.push_back(fmt::format("Calls that a static CUDA runtime refuses by itself went unseen: {}.", why));

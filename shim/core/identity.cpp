@@ -125,7 +125,8 @@ void record_process(const Identity& identity, uint32_t flags) {
                                 .flags = flags | (settings().attach_time != 0 ? format::Process::kAttached : 0U),
                                 .rank = identity.rank,
                                 .world_size = identity.world_size,
-                                .size_limit = settings().size_limit};
+                                .size_limit = settings().size_limit,
+                                .disabled_hooks = settings().disabled_hooks};
   append(process, [&](Items& items) {
     items.add(ItemType::host, identity.system.nodename);
     items.add(ItemType::user, user != nullptr ? user : "");

@@ -7,6 +7,7 @@
 #include "shim/core/host.h"
 #include "shim/core/stack_store.h"
 #include "shim/writer/log.h"
+#include "shim/writer/settings.h"
 
 namespace cudatrace::shim {
 namespace {
@@ -140,6 +141,8 @@ void find_python() {
   if (python.loads_seen.exchange(loads) == loads) return;
   const LoadedElf library = first_loaded([](const LoadedElf& elf) { return elf.find("Py_GetVersion").is_function; });
   if (!library || python.settled.exchange(true)) return;
+  // The analyzer must still know that an interpreter may have turned a failure into an exception.
+  if (settings().disables(format::Hook::python)) return record_fact("python", "");
   std::string_view version = pointer<const char*()>(library.find("Py_GetVersion").address)();
   version = take(version, ' ');
   const PythonLayout* layout = python_layout(version, library);

@@ -52,8 +52,7 @@ bool start_session(uint32_t flags) {
   if (identity->rank <= 0 && !announced && (flags & format::Process::kCompiler) == 0) {
     announced = true;
     say({"recording to ", trace_path().view()});
-    if (settings().unreadable != nullptr)
-      say({settings().unreadable, " is not a valid amount, so its default applies"});
+    say_what_was_ignored();
   }
   session.pid = getpid();
   return true;

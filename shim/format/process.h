@@ -1,9 +1,16 @@
 // Records about the process, its host and what it had loaded. "Changes" marks a record that is updated in place.
 #pragma once
 
+#include <string_view>
+
 #include "shim/format/file.h"
 
 namespace cudatrace::format {
+
+// The hooks that CUDATRACE_DISABLE can turn off. A set of them has the bit `1 << hook` for each.
+enum class Hook : uint32_t { python = 0, torch = 1, libraries = 2, signals = 3, counter = 4 };
+inline constexpr std::array<std::string_view, 5> kHookNames = {"python", "torch", "libraries", "signals", "counter"};
+constexpr bool has_hook(uint32_t set, Hook hook) { return (set >> static_cast<uint32_t>(hook) & 1) != 0; }
 
 // Items: host, user, identity (the run, then the boot ID), path (the executable, the working folder, the home folder),
 // argument (each of argv), words (the ancestors' pids, parent first), text (the version of the shim).
@@ -25,6 +32,8 @@ struct Process {
   int32_t rank = -1;
   int32_t world_size = 0;
   uint64_t size_limit = 0;
+  uint32_t disabled_hooks = 0;  // a set of Hook
+  uint32_t reserved = 0;
 };
 
 enum class End : uint32_t { unknown = 0, exited = 1, signalled = 2, replaced = 3 };

@@ -9,6 +9,7 @@
 #include "shim/sources/dispatch.h"
 #include "shim/track/init.h"
 #include "shim/writer/log.h"
+#include "shim/writer/settings.h"
 
 namespace cudatrace::shim {
 
@@ -129,7 +130,7 @@ uint64_t make_counted_call(Thread& thread, format::Id function, const Registers&
 
 // The libraries also call each other, and expect some of those calls to fail.
 bool imports_library_functions(const LoadedElf& object) {
-  return !is_nvidia_library(object.path()) &&
+  return !settings().disables(format::Hook::libraries) && !is_nvidia_library(object.path()) &&
          object.has_import([](const char* name) { return !library_wrappers_named(name).empty(); });
 }
 
@@ -145,7 +146,8 @@ void wrap_library_imports(const LoadedElf& object) {
 }
 
 uint64_t hand_out_library_function(const char* name, uint64_t real, uint64_t caller) {
-  return is_nvidia_library(loaded_at(caller).path()) ? real : library_stub(name, real, loaded_at(real));
+  if (settings().disables(format::Hook::libraries) || is_nvidia_library(loaded_at(caller).path())) return real;
+  return library_stub(name, real, loaded_at(real));
 }
 
 uint64_t library_function_behind(uint64_t stub_address) {

@@ -8,6 +8,7 @@
 #include "shim/core/stack.h"
 #include "shim/evidence/memory_state.h"
 #include "shim/track/tensors.h"
+#include "shim/writer/settings.h"
 
 namespace cudatrace::shim {
 namespace {
@@ -134,7 +135,7 @@ bool wants_hooks() {
 }  // namespace
 
 void listen_to_torch_pool() {
-  if (!wants_hooks()) return;
+  if (settings().disables(format::Hook::torch) || !wants_hooks()) return;
   // A lookup waits for any other thread's dlopen, whose libraries are listed before they are relocated.
   const LoadCounts before = load_counts();
   libc().dlsym(RTLD_DEFAULT, kUsageReport);

@@ -44,6 +44,23 @@ uint64_t amount(const char* name, uint64_t otherwise) {
   return otherwise;
 }
 
+void read_disabled_hooks() {
+  for (std::string_view rest = variable("CUDATRACE_DISABLE"); !rest.empty();) {
+    const size_t length = std::min(rest.find_first_of(", \t\n"), rest.size());
+    Text<32> name;
+    for (const char written : std::string_view(rest.data(), length)) {
+      const char lower = written >= 'A' && written <= 'Z' ? static_cast<char>(written | 0x20) : written;
+      name << (lower > ' ' && lower <= '~' ? std::string_view(&lower, 1) : "?");
+    }
+    rest.remove_prefix(std::min(length + 1, rest.size()));
+    if (const auto* known = std::ranges::find(format::kHookNames, name.view()); known != format::kHookNames.end()) {
+      own_settings.disabled_hooks |= 1U << (known - format::kHookNames.begin());
+    } else if (length != 0) {
+      own_settings.unknown_hooks << (own_settings.unknown_hooks.size() != 0 ? ", " : "") << name.view();
+    }
+  }
+}
+
 void read_settings() {
   constexpr uint64_t kLargestTrace = 1024 * MiB;
   constexpr uint64_t kLongestWait = 86400;
@@ -61,6 +78,7 @@ void read_settings() {
   own_settings.delete_clean = switched_on("CUDATRACE_DELETE_CLEAN");
   own_settings.persist = switched_on("CUDATRACE_PERSIST");
   own_settings.cupti = switched_on("CUDATRACE_CUPTI", true);
+  read_disabled_hooks();
   fstat(STDERR_FILENO, &first_stderr);
 }
 
@@ -96,6 +114,14 @@ void settle_for_attach(std::string_view folder) {
   own_settings.attach_time = now();
   own_settings.attached_pid = getpid();
   own_settings.attached_parent = getppid();
+}
+
+void say_what_was_ignored() {
+  if (settings().unreadable != nullptr) say({settings().unreadable, " is not a valid amount, so its default applies"});
+  if (settings().unknown_hooks.size() == 0) return;
+  Text<128> known;
+  for (const std::string_view name : format::kHookNames) known << (known.size() != 0 ? ", " : "") << name;
+  say({"ignoring \"", settings().unknown_hooks.view(), "\" in CUDATRACE_DISABLE; the hooks are ", known.view()}, true);
 }
 
 const Path& shim_path() {

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "shim/base/files.h"
+#include "shim/format/process.h"
 
 namespace cudatrace::shim {
 
@@ -19,18 +20,25 @@ struct Settings {
   uint64_t attached_pid = 0;
   uint64_t attached_parent = 0;
   const char* unreadable = nullptr;  // a variable whose value made no sense
+  Text<128> unknown_hooks;           // the words of CUDATRACE_DISABLE that name no hook
+  uint32_t disabled_hooks = 0;
   bool sync = false;
   bool marks = false;
   bool quiet = false;
   bool delete_clean = false;
   bool persist = false;
   bool cupti = false;
+
+  [[nodiscard]] bool disables(format::Hook hook) const { return format::has_hook(disabled_hooks, hook); }
 };
 
 const Settings& settings();
 
 // The command that attached speaks for the shim, and its folder, unless that is empty, overrides the variable.
 void settle_for_attach(std::string_view folder);
+
+// A line on stderr for each variable that could not be understood.
+void say_what_was_ignored();
 
 // The shim's own file, as an absolute path with links resolved.
 const Path& shim_path();

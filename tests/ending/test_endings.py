@@ -93,6 +93,21 @@ class Endings(unittest.TestCase):
             with self.subTest(name):
                 self.expect(self.trace(python(name)), cause=TOO_LARGE, confidence="proven", states=["DriverError"])
 
+    def test_without_the_python_hook_a_link_is_only_likely(self):
+        self.environment["CUDATRACE_DISABLE"] = " Python, SIGNALS ,,counter"
+        trace = self.trace(python("raises_the_error"))
+        hooks = [f"CUDATRACE_DISABLE={hook}" for hook in ("python", "signals", "counter")]
+        report = self.expect(trace, *hooks, cause=TOO_LARGE, confidence="likely")
+        self.assertNotIn('"language": "python"', json.dumps(report))
+
+    def test_an_unknown_hook_gets_one_line(self):
+        self.environment |= {"CUDATRACE_DISABLE": "pyton,torch,\x1b[2J", "CUDATRACE_QUIET": "0"}
+        trace = self.next_trace()
+        lines = self.execute([*TRACED, *python("raises_the_error")])[2].splitlines()
+        (line,) = [line for line in lines if "CUDATRACE_DISABLE" in line]
+        self.assertIn('"pyton, ?[2j"', line)
+        self.expect(trace, "CUDATRACE_DISABLE=torch", cause=TOO_LARGE, confidence="proven")
+
     def test_a_weaker_link_is_only_likely(self):
         for name in ("errs_in_the_handler", "catches_it_and_exits"):
             with self.subTest(name):

@@ -71,6 +71,12 @@ class LibraryCalls(unittest.TestCase):
         )
         self.expect(trace, *said, cause=REFUSED, confidence="proven")
 
+    def test_the_hook_can_be_turned_off(self):
+        for command in ([CALLER, "short"], python("breaks_constraints")):
+            trace = self.trace(command, CUDATRACE_DISABLE="libraries")
+            self.assertNotIn("cublasSgemm", self.execute(CUDATRACE, "dump", trace)[1])
+            self.assertIn("CUDATRACE_DISABLE=libraries", self.report(trace)[1])
+
     def test_two_releases_each_get_their_own_calls_and_an_unknown_one_is_left_alone(self):
         for mode in (os.RTLD_LAZY, os.RTLD_NOW, os.RTLD_LAZY | os.RTLD_GLOBAL, os.RTLD_NOW | os.RTLD_DEEPBIND):
             with self.subTest(mode):

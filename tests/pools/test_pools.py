@@ -85,6 +85,12 @@ class Pools(unittest.TestCase):
                     never=["smaller", "proves no leak"],
                 )
 
+    def test_without_the_hook_no_tensor_is_recorded_or_argued_from(self):
+        report = self.report(self.trace("graphs_are_kept", CUDATRACE_DISABLE="torch"))
+        self.assertIn("CUDATRACE_DISABLE=torch", report)
+        self.assertIn(f"error[{OWN}]", report)
+        self.assertNotIn(LEAK, report)
+
     def test_the_line_that_keeps_tensors_is_named_and_not_the_one_that_grew_the_pool(self):
         for name, variables in (
             ("outputs_are_kept", {}),

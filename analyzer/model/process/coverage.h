@@ -24,6 +24,8 @@ class Coverage {
   bool lacks_driver_log() const;
   // The shim waited after each launch, so a fault is seen at its own kernel.
   bool outcome_of_each_launch() const;
+  // CUDATRACE_DISABLE left that hook on.
+  bool watched(format::Hook hook) const { return !format::has_hook(process_->trace().process.disabled_hooks, hook); }
 
  private:
   const Process* process_;

@@ -120,7 +120,9 @@ std::optional<RankHistory> RankHistory::of(const Process& process) {
   history.symbolizer_ = &process.stacks().symbolizer();
   history.read_memberships(process);
   if (history.memberships.empty() && (trace.process.rank < 0 || process.peer().is_compiler())) return std::nullopt;
-  history.has_every_membership = Coverage(process).began_before_cuda() && trace.dropped(format::Dropped::records) == 0;
+  history.has_every_membership = Coverage(process).began_before_cuda() &&
+                                 Coverage(process).watched(format::Hook::libraries) &&
+                                 trace.dropped(format::Dropped::records) == 0;
   history.may_lack_last_calls = trace.process.has(ProcessRecord::kBuffered) && trace.status.end != format::End::exited;
   history.read_last_moments(process);
   return history;
