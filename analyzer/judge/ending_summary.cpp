@@ -48,6 +48,8 @@ std::optional<EndingSummary> summarize_ending(const Process& process) {
   if (ending.raised != nullptr) {
     for (const Raised& raised : *ending.raised) {
       summary.raised.push_back({raised.type, std::string(gist_of(raised)), process.stack(raised.stack)});
+      if (raised.chain == Raised::Chain::sibling) summary.raised.back().label = "and";
+      if (raised.chain == Raised::Chain::group) summary.raised.back().label = "within";
     }
   }
   // An exception's own traceback is what the last lines would hold.

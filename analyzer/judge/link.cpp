@@ -37,7 +37,8 @@ bool raised_at_the_call(const Raised& raised, const Failure& failure) {
 // It says too little to tell what it is about. A bundle may also have left its message out.
 bool is_vague(const Raised& raised) {
   constexpr std::string_view kGeneralTypes[] = {"Exception", "RuntimeError", "AssertionError", "std::runtime_error"};
-  return raised.message.empty() && std::ranges::count(kGeneralTypes, raised.type) != 0;
+  return raised.has(Raised::kTextMayNameGpu) ||
+         (raised.message.empty() && std::ranges::count(kGeneralTypes, raised.type) != 0);
 }
 
 std::vector<std::string_view> lines_of(const Raised& raised) {
@@ -92,16 +93,17 @@ class LinkSearch {
 
   Link by_chain(const RaisedChain& chain, const Peer& raiser, bool fresh) const {
     // An exception that was raised while another was being handled may be a mistake in the handler.
-    bool is_direct = true;
+    Link first;
     for (const Raised& raised : chain) {
-      is_direct = is_direct && raised.chain != Raised::Chain::context;
       const bool same_place = &raiser == &failure_->process->peer() && raised_at_the_call(raised, *failure_);
       Link link = by_exception(raised, fresh, same_place);
       if (!link) continue;
-      if (!is_direct && !std::ranges::any_of(lines_of(chain[0]), speaks_of_gpu)) link.confidence = Confidence::likely;
-      return link;
+      if (!raised.is_direct && !std::ranges::any_of(lines_of(chain[0]), speaks_of_gpu))
+        link.confidence = Confidence::likely;
+      if (link.confidence == Confidence::proven) return link;
+      if (!first) first = link;
     }
-    return {};
+    return first;
   }
 
   Link by_exception(const Raised& raised, bool fresh, bool same_place) const {
@@ -147,7 +149,7 @@ class LinkSearch {
     for (const Raised& raised :
          ending_.exception() != nullptr ? std::span(*ending_.raised) : std::span<const Raised>()) {
       // An exception that was merely being handled may be a probe's.
-      if (raised.chain == Raised::Chain::context) break;
+      if (!raised.is_direct) continue;
       for (const std::string_view line : lines_of_text(raised.message)) {
         if (names(line)) return {LinkKind::named, Confidence::proven, &raised, line};
       }
@@ -177,7 +179,8 @@ class LinkSearch {
 
   // An interpreter turns a failure into an exception, so a program that ends with none may well have handled it.
   Confidence confidence_from_timing() const {
-    const bool is_plain = !ending_.is(Ending::State::unseen) && !after_->is_interpreted();
+    const bool has_unread_reason = ending_.raised != nullptr && ending_.raised->front().has(Raised::kTextWithheld);
+    const bool is_plain = !ending_.is(Ending::State::unseen) && !after_->is_interpreted() && !has_unread_reason;
     return is_plain && after_->ended_soon_after(*incident_->last) ? Confidence::proven : Confidence::likely;
   }
 

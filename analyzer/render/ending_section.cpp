@@ -20,7 +20,7 @@ Group ending_items(const Report& report, const Limits& limits) {
   for (const EndingSummary::Raised& raised : ending.raised) {
     const bool is_first = &raised == ending.raised.data();
     if (!is_first)
-      items.push_back({.label = "after", .text = shortened(exception_text(raised), 2 * limits.cell_bytes)});
+      items.push_back({.label = raised.label, .text = shortened(exception_text(raised), 2 * limits.cell_bytes)});
     if (raised.stack.empty()) continue;
     const size_t rows = is_first ? limits.stack_rows : limits.evidence_stack_rows;
     items.push_back({.label = "at", .stack = limited_stack_rows(raised.stack, rows, limits)});

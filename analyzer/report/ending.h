@@ -17,6 +17,7 @@ struct EndingSummary {
     std::string type;     // empty for an assertion or an abort
     std::string message;  // one line of it, or the assertion
     Stack stack;
+    std::string label = "after";  // how the first exception stands to it
   };
 
   Kind kind = Kind::status;

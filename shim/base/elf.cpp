@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "shim/arch/machine.h"
+#include "shim/base/memory.h"
 #include "shim/base/text.h"
 
 namespace cudatrace::shim {
@@ -181,18 +182,23 @@ LoadedElf::Import LoadedElf::import_of(const Elf64_Rela& relocation) const {
           ELF64_ST_BIND(symbols_[index].st_info) == STB_WEAK};
 }
 
+std::span<const char> LoadedElf::sealed_pages() const {
+  const auto segment = std::ranges::find(segments_, Elf64_Word{PT_GNU_RELRO}, &Elf64_Phdr::p_type);
+  if (segment == segments_.end()) return {};
+  const uint64_t begin = bias_ + segment->p_vaddr;
+  return {pointer<const char>(page_of(begin)), page_of(begin + segment->p_memsz) - page_of(begin)};
+}
+
+bool LoadedElf::is_being_relocated() const {
+  return !sealed_pages().empty() && page_is_writable(address(sealed_pages().data()));
+}
+
 void LoadedElf::redirect(const Import& import, uint64_t target) const {
-  const uint64_t slot = address(import.slot) - bias_;
-  bool sealed = false;
-  for (const Elf64_Phdr& segment : segments_) {
-    const uint64_t end = segment.p_vaddr + segment.p_memsz;
-    if (segment.p_type == PT_GNU_RELRO) {
-      sealed = slot >= page_of(segment.p_vaddr) && slot < page_of(end);
-    }
-  }
-  if (!is_writable(address(import.slot)) || slot % sizeof target != 0 || *import.slot == target) return;
+  const uint64_t slot = address(import.slot);
+  const bool sealed = slot - address(sealed_pages().data()) < sealed_pages().size();
+  if (!is_writable(slot) || slot % sizeof target != 0 || *import.slot == target) return;
   const LoaderVisit alone;  // Another thread could seal the page again before the store.
-  void* page = pointer<void>(page_of(address(import.slot)));
+  void* page = pointer<void>(page_of(slot));
   if (sealed && mprotect(page, page_size(), PROT_READ | PROT_WRITE) != 0) return;
   shared(*import.slot).store(target, std::memory_order_release);
   if (sealed) mprotect(page, page_size(), PROT_READ);

@@ -32,11 +32,20 @@ class LoadedElf {
   [[nodiscard]] bool contains(uint64_t where) const { return where >= begin_ && where < end_; }
   [[nodiscard]] bool is_writable(uint64_t where) const;  // as it was linked
   [[nodiscard]] bool is_shim() const;
+  // The loader's last step is to make a part of it read-only. False for a file that has no such part.
+  [[nodiscard]] bool is_being_relocated() const;
   [[nodiscard]] std::span<const char> build_id() const;
   [[nodiscard]] bool needs(const LoadedElf& other) const;
 
   // Its own definition of the name. With a version, only one of exactly that version.
   [[nodiscard]] Symbol find(const char* name, const char* version = "") const;
+
+  // The same into a typed pointer. False when there is none.
+  template <class Target>
+  bool find_into(Target*& target, const char* name) const {
+    target = pointer<Target>(find(name).address);
+    return target != nullptr;
+  }
 
   // Whether it refers to a name that the predicate accepts. It is much faster than for_each_import.
   [[nodiscard]] bool has_import(bool (*accepts)(const char* name), bool weak_only = false) const;
@@ -59,7 +68,7 @@ class LoadedElf {
     }
   }
 
-  // The object must be fully relocated, and kept loaded meanwhile.
+  // Only under a LoaderPause, unless the object is the executable or one that the shim has opened.
   void redirect(const Import& import, uint64_t target) const;
 
   // Changes how the loader sees one of its definitions from now on. It does nothing where the system forbids that.
@@ -67,6 +76,7 @@ class LoadedElf {
 
  private:
   [[nodiscard]] unsigned flags_at(uint64_t where) const;
+  [[nodiscard]] std::span<const char> sealed_pages() const;
   static bool binds_symbol(const Elf64_Rela& relocation);
   void read_dynamic(const Elf64_Dyn* dynamic);
   [[nodiscard]] Import import_of(const Elf64_Rela& relocation) const;

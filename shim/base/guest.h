@@ -56,18 +56,18 @@ class Pinned {
 };
 
 // A lambda that a function takes without being a template. It must not outlive the call that it is passed to.
-template <class Argument>
+template <class... Arguments>
 class FunctionRef {
  public:
   template <class Callable>
   FunctionRef(const Callable& callable)  // NOLINT(google-explicit-constructor)
       : callable_(&callable),
-        call_([](const void* it, Argument value) { (*static_cast<const Callable*>(it))(value); }) {}
-  void operator()(Argument value) const { call_(callable_, value); }
+        call_([](const void* it, Arguments... values) { (*static_cast<const Callable*>(it))(values...); }) {}
+  void operator()(Arguments... values) const { call_(callable_, values...); }
 
  private:
   const void* callable_;
-  void (*call_)(const void*, Argument);
+  void (*call_)(const void*, Arguments...);
 };
 
 class KeepErrno : Pinned {

@@ -22,6 +22,7 @@ constinit struct {
   pthread_mutex_t* list_lock = nullptr;
   pthread_mutex_t* load_lock = nullptr;  // which dlopen, dlclose and dlsym hold throughout
   size_t headers_offset = 0;
+  uint64_t loads_finished = 0;  // LoadCounts::added when the loader was last seen idle; under load_lock
 } glibc;
 
 constinit uint64_t removed_so_far = 0;
@@ -36,6 +37,11 @@ CUDATRACE_PER_PROCESS struct {
   Mutex mutex;
   Holder outwaited;  // who kept the list's lock through the last wait, and is not waited for again
 } visits;
+
+CUDATRACE_PER_PROCESS struct {
+  std::atomic<int> guards = 0;
+  std::atomic<bool> is_under_way = false;
+} unloading;
 
 constinit thread_local int own_visits = 0;
 
@@ -150,6 +156,47 @@ bool LoaderVisit::end_after_fork() {
   return true;
 }
 
+// The loader relocates all that a dlopen brings before it runs any constructor, so under one of those all is ready.
+LoaderPause::LoaderPause(uint64_t patience) {
+  if (!glibc.searched) load_counts();
+  if (glibc.load_lock == nullptr) {
+    // dladdr waits for the same lock, though it cannot keep it.
+    if (Dl_info unused{}; patience == kAsLongAsItTakes) dladdr(&glibc, &unused);
+    is_paused_ = true;
+    return;
+  }
+  is_paused_ = has_lock_ = lock_within(glibc.load_lock, patience);
+  if (has_lock_ && glibc.load_lock->__data.__count > 1) {
+    for_each_new(glibc.loads_finished, [&](const LoadedElf& object) { is_paused_ &= !object.is_being_relocated(); });
+  } else if (has_lock_) {
+    glibc.loads_finished = load_counts().added;
+  }
+}
+
+LoaderPause::~LoaderPause() {
+  if (has_lock_) pthread_mutex_unlock(glibc.load_lock);
+}
+
+NoUnload::NoUnload() {
+  ++unloading.guards;
+  is_granted_ = !unloading.is_under_way;
+}
+
+NoUnload::~NoUnload() { --unloading.guards; }
+
+// The wait ends, because a guard may belong to code that a signal handler has left for good.
+void NoUnload::while_unloading(FunctionRef<> unload) {
+  const LoaderPause one_at_a_time(LoaderPause::kAsLongAsItTakes);
+  const bool is_nested = unloading.is_under_way.exchange(true);
+  for (const uint64_t deadline = now() + kSecond; !is_nested && unloading.guards > 0 && now() < deadline;) {
+    const NoCancel no_cancel;
+    const KeepErrno keep;
+    usleep(50);
+  }
+  unload();
+  unloading.is_under_way = is_nested;
+}
+
 int iterate_loaded(int (*visit)(dl_phdr_info*, size_t, void*), void* data) {
   const LoaderVisit guard;
   if (!guard.has_list()) return walk_held_list(visit, data);
@@ -175,8 +222,8 @@ LoadCounts load_counts() {
 uint64_t open_library(const char* path, int flags) {
   constexpr int kTries = 100;
   const NoCancel no_cancel;
-  if (!glibc.searched) load_counts();
-  if (glibc.load_lock != nullptr && !lock_within(glibc.load_lock, kSecond)) return 0;
+  const LoaderPause pause(kSecond);
+  if (pause.timed_out()) return 0;
   const link_map* library = nullptr;
   for (int attempt = 0; attempt < kTries; ++attempt) {
     if (attempt != 0) usleep(10'000);
@@ -186,7 +233,6 @@ uint64_t open_library(const char* path, int flags) {
     if (library == nullptr) dlerror();
     break;
   }
-  if (glibc.load_lock != nullptr) pthread_mutex_unlock(glibc.load_lock);
   return library != nullptr ? address(library->l_ld) : 0;
 }
 

@@ -27,6 +27,42 @@ class LoaderVisit : Pinned {
   bool has_list_;
 };
 
+// The loader lists a library before it has relocated it or run its constructors, and while it runs its destructors.
+// A LoaderVisit is enough to read such a library's headers and symbols, but to call it, read its variables or write its
+// imports takes one of these. None is needed for a library that this thread is running, or is about to call.
+//
+// It holds the loader's main lock, so no other thread is inside dlopen or dlclose. It is false when that lock was not
+// to be had in time, or when this thread's own dlopen is still relocating, as under an indirect function's resolver.
+class LoaderPause : Pinned {
+ public:
+  // For a hook whose real function waits for the loader anyway.
+  static constexpr uint64_t kAsLongAsItTakes = kSecond * 86400 * 365;
+
+  explicit LoaderPause(uint64_t patience);
+  ~LoaderPause();
+  explicit operator bool() const { return is_paused_; }
+  [[nodiscard]] bool timed_out() const { return !is_paused_ && !has_lock_; }
+
+ private:
+  bool has_lock_ = false;
+  bool is_paused_ = false;
+};
+
+// For a path that is too hot for a LoaderPause, and calls a library that was found under one. While it is true, the
+// program's dlclose waits.
+class NoUnload : Pinned {
+ public:
+  NoUnload();
+  ~NoUnload();
+  explicit operator bool() const { return is_granted_; }
+
+  // Runs the program's dlclose, and the shim's note of what it unloaded, while none of these is true.
+  static void while_unloading(FunctionRef<> unload);
+
+ private:
+  bool is_granted_;
+};
+
 // Behaves as dl_iterate_phdr does, for the fields up to dlpi_subs.
 int iterate_loaded(int (*visit)(dl_phdr_info*, size_t, void*), void* data);
 

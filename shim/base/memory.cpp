@@ -1,5 +1,6 @@
 #include "shim/base/memory.h"
 
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -64,6 +65,15 @@ void* allocate(size_t size) {
   arena.left -= size;
   arena.next += size;
   return arena.next - size;
+}
+
+// The kernel adds zero to the page's first word, in one step, which changes nothing.
+bool page_is_writable(uint64_t page) {
+  const KeepErrno keep;
+  const NoValgrindErrors no_errors;
+  uint32_t own = 0;
+  return syscall(SYS_futex, &own, FUTEX_WAKE_OP_PRIVATE, 0, 0, page, FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 1)) >=
+         0;
 }
 
 size_t readable_length(uint64_t start, size_t size) {

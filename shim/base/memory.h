@@ -52,6 +52,8 @@ inline void copy_bytes(void* to, const void* from, size_t size) {
 // How many of the `size` bytes at `start` can be read. It costs a system call for each page.
 size_t readable_length(uint64_t start, size_t size);
 
+bool page_is_writable(uint64_t page);
+
 inline bool is_readable(uint64_t start, size_t size) { return readable_length(start, size) == size; }
 
 template <class T>

@@ -13,6 +13,8 @@ void attach_driver(uint64_t function) {
   // Another preload may stand in front of it, but the shim's questions are for the library itself.
   LoadedElf library = first_loaded([](const LoadedElf& elf) { return starts_with(elf.soname(), "libcuda.so"); });
   if (!library) library = loaded_at(function);
+  // Such a preload may only just be opening it, on another thread. The first call of any other function comes here too.
+  if (!library.contains(function) && !LoaderPause(kSecond / 10)) return;
 #define CUDATRACE_FIND(name) driver.name.set(library.find(#name).address);
   CUDATRACE_DRIVER_FUNCTIONS(CUDATRACE_FIND)
 #undef CUDATRACE_FIND

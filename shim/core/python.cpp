@@ -21,7 +21,7 @@ struct Interpreter {
   int (*line_at)(uint64_t code, int offset);
   const PythonLayout* layout;
   LoadedElf::Symbol main_loop;
-  const format::Binary* binary;
+  const format::Binary* binary;  // null for a library that the executable needs, which is never unloaded
   LoadedElf library;
 };
 
@@ -90,10 +90,16 @@ bool is_interpreter_loaded() {
   return true;
 }
 
-// An interpreter that is shutting down frees the frames of daemon threads under them.
-const Interpreter* running_interpreter() {
-  const bool runs = python.has_interpreter && is_interpreter_loaded() && found_interpreter.is_initialized() != 0;
-  return runs ? &found_interpreter : nullptr;
+// Runs `use` and returns its result if an interpreter is running. One that is shutting down frees the frames of daemon
+// threads under them.
+template <class Result, class Use>
+Result with_interpreter(Result otherwise, Use use) {
+  if (!python.has_interpreter) return otherwise;
+  const Interpreter& interpreter = found_interpreter;
+  if (interpreter.binary == nullptr) [[likely]]
+    return interpreter.is_initialized() != 0 ? use(interpreter) : otherwise;
+  const NoUnload stays;
+  return stays && is_interpreter_loaded() && interpreter.is_initialized() != 0 ? use(interpreter) : otherwise;
 }
 
 // It runs for every launch and tensor, so each layout has a copy in which the offsets are constants.
@@ -113,8 +119,8 @@ StackKey* stack_key_for(const PythonLayout& layout, std::index_sequence<Layout..
 }
 
 // 0 when the thread has no Python frames.
-uint64_t key_of_python_stack(const Interpreter* interpreter, format::Id native) {
-  return interpreter != nullptr ? interpreter->stack_key(interpreter->thread_state(), native) : 0;
+uint64_t key_of_python_stack(const Interpreter& interpreter, format::Id native) {
+  return interpreter.stack_key(interpreter.thread_state(), native);
 }
 
 [[gnu::noinline]] format::Id store_python_stack(const Interpreter& interpreter, format::Id native, uint64_t key,
@@ -133,14 +139,16 @@ uint64_t key_of_python_stack(const Interpreter* interpreter, format::Id native) 
   return stack;
 }
 
-}  // namespace
+bool is_python(const LoadedElf& object) { return object.find("Py_GetVersion").is_function; }
 
-void find_python() {
-  if (python.settled) return;
-  const uint64_t loads = load_counts().added;
-  if (python.loads_seen.exchange(loads) == loads) return;
-  const LoadedElf library = first_loaded([](const LoadedElf& elf) { return elf.find("Py_GetVersion").is_function; });
-  if (!library || python.settled.exchange(true)) return;
+// The loader had relocated these before any code ran, and it never unloads them.
+bool came_with_executable(const LoadedElf& library) {
+  const LoadedElf executable = first_loaded([](const LoadedElf&) { return true; });
+  return executable.begin() == library.begin() || executable.needs(library);
+}
+
+void adopt_interpreter(const LoadedElf& library, bool is_permanent) {
+  if (python.settled.exchange(true)) return;
   // The analyzer must still know that an interpreter may have turned a failure into an exception.
   if (settings().disables(format::Hook::python)) return record_fact("python", "");
   std::string_view version = pointer<const char*()>(library.find("Py_GetVersion").address)();
@@ -156,20 +164,48 @@ void find_python() {
            pointer<int(uint64_t, int)>(library.find("PyCode_Addr2Line").address),
            layout,
            library.find("_PyEval_EvalFrameDefault"),
-           binary->record,
+           is_permanent ? nullptr : binary->record.load(),
            library};
   python.has_interpreter = found.thread_state != nullptr && found.line_at != nullptr && found.is_initialized != nullptr;
 }
 
-RunningPython running_python() {
-  const Interpreter* interpreter = running_interpreter();
-  return interpreter != nullptr ? RunningPython{interpreter->layout, &interpreter->library} : RunningPython{};
+}  // namespace
+
+void find_python() {
+  if (python.settled) return;
+  const uint64_t loads = load_counts().added;
+  if (python.loads_seen == loads) return;
+  LoadedElf library;
+  bool is_permanent = false;
+  {
+    const LoaderVisit unchanging;
+    library = first_loaded(is_python);
+    is_permanent = library && came_with_executable(library);
+  }
+  if (!library) {
+    python.loads_seen = loads;
+  } else if (is_permanent) {
+    adopt_interpreter(library, true);
+  } else if (const LoaderPause pause(0); pause && (library = first_loaded(is_python))) {
+    refresh_binaries();
+    adopt_interpreter(library, false);
+  }
 }
 
-format::Id python_code_named(std::string_view path, std::string_view name) {
-  const format::PythonCode* code = code_record(mix(hash_bytes(path), hash_bytes(name)), [&](Items& items) {
-    items.add(ItemType::path, path);
-    items.add(ItemType::name, name);
+void if_python_runs(FunctionRef<const PythonLayout&, const LoadedElf&> use) {
+  with_interpreter(false, [&](const Interpreter& interpreter) {
+    use(*interpreter.layout, interpreter.library);
+    return true;
+  });
+}
+
+format::Id python_code_named(const format::PythonString& path, const format::PythonString& name) {
+  const auto hash = [](const format::PythonString& text) {
+    return hash_bytes({pointer<const char>(text.data), text.length * text.width});
+  };
+  const format::PythonCode* code = code_record(mix(hash(path), hash(name)), [&](Items& items) {
+    add_utf8(items, ItemType::path, path);
+    add_utf8(items, ItemType::name, name);
   });
   return code != nullptr ? code->id : 0;
 }
@@ -180,7 +216,8 @@ bool is_in_python_interpreter(uint64_t return_address) {
 }
 
 [[gnu::noinline, gnu::flatten, gnu::hot]] static format::Id look_up_python_stack(format::Id native) {
-  const uint64_t key = key_of_python_stack(running_interpreter(), native);
+  const uint64_t key =
+      with_interpreter(uint64_t{0}, [native](const Interpreter& it) { return key_of_python_stack(it, native); });
   return key != 0 ? static_cast<format::Id>(address(python.stacks.find(key))) : native;
 }
 
@@ -192,16 +229,18 @@ format::Id cached_python_stack(format::Id native) {
 
 format::Id add_python_frames(format::Id native, bool for_failure) {
   if (const format::Id known = cached_python_stack(native)) return known;
-  const Interpreter* interpreter = running_interpreter();
-  const uint64_t key = key_of_python_stack(interpreter, native);
-  return key != 0 ? store_python_stack(*interpreter, native, key, for_failure) : native;
+  return with_interpreter(native, [&](const Interpreter& interpreter) {
+    const uint64_t key = key_of_python_stack(interpreter, native);
+    return key != 0 ? store_python_stack(interpreter, native, key, for_failure) : native;
+  });
 }
 
 void save_python_frames(SavedPythonFrames& saved) {
   saved.clear();
-  if (const Interpreter* interpreter = running_interpreter()) {
-    for_each_line(*interpreter, [&](const format::PythonCode& code, int line) { saved.push(address(&code), line); });
-  }
+  with_interpreter(false, [&](const Interpreter& interpreter) {
+    for_each_line(interpreter, [&](const format::PythonCode& code, int line) { saved.push(address(&code), line); });
+    return true;
+  });
 }
 
 format::Id restore_python_frames(format::Id native, const SavedPythonFrames& saved) {

@@ -10,15 +10,11 @@ namespace cudatrace::shim {
 // Looks for an interpreter, if libraries have been loaded since the last look.
 void find_python();
 
-// Both are null unless an interpreter of a known version is running.
-struct RunningPython {
-  const PythonLayout* layout = nullptr;
-  const LoadedElf* library = nullptr;
-};
-RunningPython running_python();
+// Runs `use` if an interpreter of a known version is running. Its library stays loaded meanwhile.
+void if_python_runs(FunctionRef<const PythonLayout&, const LoadedElf&> use);
 
 // The ID of the PythonCode record with these names; 0 when there is no room for one.
-format::Id python_code_named(std::string_view path, std::string_view name);
+format::Id python_code_named(const format::PythonString& path, const format::PythonString& name);
 
 // Whether a native frame is the interpreter's main loop, below which the Python frames say more than the native ones.
 bool is_in_python_interpreter(uint64_t return_address);

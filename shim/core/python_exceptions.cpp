@@ -2,6 +2,7 @@
 
 #include "shim/core/first_init.h"
 #include "shim/core/python.h"
+#include "shim/core/python_objects.h"
 #include "shim/core/raised.h"
 #include "shim/core/session.h"
 #include "shim/core/stack_store.h"
@@ -10,53 +11,20 @@
 namespace cudatrace::shim {
 namespace {
 
-using PyObject = const void*;
 using format::Raised;
 
-// The starts of CPython's public structures, which are the same from 3.9 on.
-struct PyType {
-  static constexpr uint64_t kIsHeapType = 1 << 9;
-  std::array<uint64_t, 3> header;
-  const char* name;
-  std::array<uint64_t, 13> before_str;
-  PyObject (*str)(PyObject);
-  std::array<uint64_t, 3> before_flags;
-  uint64_t flags;
-  std::array<uint64_t, 10> before_base;
-  const PyType* base;
-};
-struct PyHead {
-  uint64_t references;
-  const PyType* type;
-};
-struct PyException : PyHead {
-  PyObject dictionary;
-  PyObject arguments;
-};
-struct PyTraceback : PyHead {
-  const PyTraceback* next;
-  PyObject frame;
-  int offset;
-};
+constexpr int kLongestChain = 4;
 
 // All but add_pending_call need the GIL, which the interpreter holds when it calls the hook.
 struct PythonApi {
   int (*add_pending_call)(int (*)(void*), void*);
-  int (*add_audit_hook)(int (*)(const char*, PyObject, void*), void*);
-  PyObject (*sys_attribute)(const char*);
-  void (*handled_exception)(PyObject*, PyObject*, PyObject*);
-  PyObject (*traceback_of)(PyObject);
-  PyObject (*cause_of)(PyObject);
-  PyObject (*context_of)(PyObject);
-  PyObject (*code_of)(PyObject);
-  int (*line_at)(PyObject, int);
-  PyObject (*tuple_item)(PyObject, ssize_t);
-  ssize_t (*tuple_size)(PyObject);
-  const char* (*utf8)(PyObject, ssize_t*);
-  void (*clear_error)();
-  void (*release)(PyObject);
-  const PyType* base_exception_type;
-  PythonLayout layout;
+  int (*add_audit_hook)(int (*)(const char*, const PyObject*, void*), void*);
+  void* (*swap_thread_state)(void*);
+  const PyObject* (*sys_attribute)(const char*);
+  void (*handled_exception)(const PyObject**, const PyObject**, const PyObject**);
+  const PyObject* (*tuple_item)(const PyObject*, ssize_t);
+  ssize_t (*tuple_size)(const PyObject*);
+  void (*release)(const PyObject*);
 };
 
 // A forked child inherits the hook, and so all of this.
@@ -64,7 +32,7 @@ constinit PythonApi py{};
 constinit std::atomic<bool> hook_is_requested = false;
 
 CUDATRACE_PER_PROCESS struct {
-  PyObject last = nullptr;
+  const PyObject* last = nullptr;
   format::Time last_seen = 0;
   int survived = 0;  // exceptions of threads and tasks that were recorded
 } exceptions;
@@ -86,63 +54,7 @@ constexpr Runner kRunners[] = {
     {"/code.py", "runcode", Raised::Scope::task},
 };
 
-class Reference : Pinned {
- public:
-  explicit Reference(PyObject owned) : object_(owned) {}
-  ~Reference() { py.release(object_); }
-  [[nodiscard]] PyObject get() const { return object_; }
-
- private:
-  PyObject object_;
-};
-
-const PyType* type_of(PyObject object) { return static_cast<const PyHead*>(object)->type; }
-
-bool is_exception(PyObject object) {
-  const PyType* type = object != nullptr ? type_of(object) : nullptr;
-  while (type != nullptr && type != py.base_exception_type) type = type->base;
-  return type != nullptr;
-}
-
-// The view lasts as long as the string.
-std::string_view text_of(PyObject string) {
-  ssize_t size = 0;
-  const char* bytes = string != nullptr ? py.utf8(string, &size) : nullptr;
-  if (bytes == nullptr) py.clear_error();
-  return bytes != nullptr ? std::string_view(bytes, size) : "";
-}
-
-std::string_view text_in_code(PyObject code, int offset) { return text_of(field<PyObject>(address(code), offset)); }
-
-bool is_plain(const PyType& type) {
-  constexpr std::array kPlainTypes = {"str", "bytes", "int", "float", "NoneType"};
-  return (type.flags & PyType::kIsHeapType) == 0 &&
-         std::ranges::any_of(kPlainTypes, [&](const char* name) { return equal(type.name, name); });
-}
-
-// The program's own __str__ or __repr__ must not run an extra time, so this is the text of the nearest built-in class,
-// and only for arguments that are plain strings and numbers. Null otherwise.
-PyObject message_of(PyObject exception) {
-  PyObject arguments = static_cast<const PyException*>(exception)->arguments;
-  if (arguments == nullptr) return nullptr;
-  for (ssize_t i = 0; i < py.tuple_size(arguments); ++i) {
-    const PyType* type = type_of(py.tuple_item(arguments, i));
-    if (!is_plain(*type)) return nullptr;
-  }
-  const PyType* type = type_of(exception);
-  while ((type->flags & PyType::kIsHeapType) != 0) type = type->base;
-  return type->str(exception);
-}
-
-// Before Python 3.12, an exception whose traceback the program has dropped holds None in its place.
-const PyTraceback* first_entry_of(const Reference& traceback) {
-  const bool has_entries = traceback.get() != nullptr && equal(type_of(traceback.get())->name, "traceback");
-  return has_entries ? static_cast<const PyTraceback*>(traceback.get()) : nullptr;
-}
-
-format::Id store_traceback(PyObject exception) {
-  const Reference traceback(py.traceback_of(exception));
-  const PyTraceback* first = first_entry_of(traceback);
+format::Id store_traceback(const PyTraceback* first) {
   size_t depth = 0;
   for (const PyTraceback* entry = first; entry != nullptr; entry = entry->next) ++depth;
   std::array<uint64_t, kMostPythonFrames> frames{};
@@ -150,77 +62,160 @@ format::Id store_traceback(PyObject exception) {
   const uint32_t flags = kept < depth ? format::Stack::kTruncated : 0U;
   for (const PyTraceback* entry = first; entry != nullptr; entry = entry->next) {
     if (--depth >= kept) continue;
-    const Reference code(py.code_of(entry->frame));
-    const format::Id id =
-        python_code_named(text_in_code(code.get(), py.layout.file_name), text_in_code(code.get(), py.layout.name));
-    frames[depth] = format::python_frame(id, std::max(py.line_at(code.get(), entry->offset), 0));
+    const PythonPlace place = place_of(*entry);
+    frames[depth] = format::python_frame(python_code_named(place.file, place.function), place.line);
   }
   return kept != 0 ? store_stack({.flags = flags}, {frames.data(), kept}, true).id : 0;
 }
 
-void record_chain(PyObject exception, Raised raised, int room) {
-  raised.stack = store_traceback(exception);
-  record_raised(raised, type_of(exception)->name, text_of(Reference(message_of(exception)).get()));
-  const Reference cause(py.cause_of(exception));
-  const Reference context(py.context_of(exception));
-  const bool has_cause = is_exception(cause.get());
-  raised.chain = has_cause ? Raised::Chain::cause : Raised::Chain::context;
-  PyObject earlier = has_cause ? cause.get() : context.get();
-  if (room > 1 && is_exception(earlier)) record_chain(earlier, raised, room - 1);
+bool names_gpu(std::string_view text) {
+  constexpr std::array<std::string_view, 7> kWords = {"cuda", "gpu", "nccl", "cublas", "cudnn", "nvrtc", "device"};
+  const auto is_same_letter = [](char written, char lower) { return (written | 0x20) == lower; };
+  return std::ranges::any_of(
+      kWords, [&](std::string_view word) { return !std::ranges::search(text, word, is_same_letter).empty(); });
 }
 
-// A framework refuses CUDA in a forked worker before any call is made, so such a worker has no trace yet.
-bool is_forked_workers_refusal(PyObject exception) {
-  if (session_is_open() || !session_was_forked()) return false;
-  return text_of(Reference(message_of(exception)).get()).find("CUDA") != std::string_view::npos;
+// Tasks that fail together mostly fail alike.
+uint64_t kind_and_place_of(const PythonException& exception) {
+  uint64_t hash = address(exception.object()->type);
+  for (const PyTraceback* entry = exception.traceback(); entry != nullptr; entry = entry->next) {
+    const PythonPlace place = place_of(*entry);
+    hash = mix(mix(hash, place.file.data), place.line);
+  }
+  return hash;
 }
 
-void record_exception(PyObject exception, Raised::Scope scope) {
-  constexpr int kLongestChain = 4;
+// Writes an exception and those that are chained to it. It is too large for a thread's stack.
+class ChainWriter {
+ public:
+  bool speaks_of_cuda(const PythonException& exception) {
+    exception.describe(text_);
+    return text_.view().find("CUDA") != std::string_view::npos;
+  }
+
+  // What comes behind `raise ... from None` is hidden, however deep.
+  void write(const PythonException& exception, Raised raised, bool is_hidden, int room) {
+    if (records_ == kMostRecords) return;
+    const bool is_group = exception.member_count() != 0;
+    if (is_group && write_members(exception, raised, is_hidden, room)) raised.chain = Raised::Chain::group;
+    write_one(exception, raised, is_hidden);
+    const PythonException earlier = exception.cause() ? exception.cause() : exception.context();
+    if (room == 1 || !earlier) return;
+    raised.chain = exception.cause() ? Raised::Chain::cause : Raised::Chain::context;
+    raised.flags = 0;
+    write(earlier, raised, is_hidden || (!exception.cause() && exception.hides_context()), room - 1);
+  }
+
+ private:
+  static constexpr size_t kMostMembers = 8;
+  static constexpr size_t kMostVisited = 1 << 16;
+  static constexpr int kMostRecords = 40;
+
+  struct Members {
+    std::array<const PyObject*, kMostMembers> objects{};
+    std::array<uint64_t, kMostMembers> kinds{};
+    size_t count = 0;
+  };
+
+  void write_one(const PythonException& exception, Raised raised, bool is_hidden) {
+    if (records_ == kMostRecords) return;
+    ++records_;
+    if (!exception.describe(text_) || is_hidden) {
+      raised.flags |= Raised::kTextWithheld | (names_gpu(text_.view()) ? Raised::kTextMayNameGpu : 0U);
+      text_.cut();
+    }
+    raised.stack = store_traceback(exception.traceback());
+    record_raised(raised, exception.type_name(), text_.view());
+  }
+
+  bool is_about_gpu(PythonException exception) {
+    for (int depth = 0; exception && depth < kLongestChain; ++depth) {
+      exception.describe(text_);
+      if (exception.is_of_gpu_framework() || names_gpu(exception.type_name()) || names_gpu(text_.view())) return true;
+      exception = exception.cause() ? exception.cause() : exception.context();
+    }
+    return false;
+  }
+
+  // Groups may nest more deeply than a thread's stack allows, so they wait in a queue.
+  void choose_members(const PythonException& group, bool about_gpu, Members& chosen) {
+    queue_[0] = group.object();
+    for (size_t next = 0, end = 1; next < end && chosen.count < kMostMembers; ++next) {
+      const PythonException exception(queue_[next]);
+      const size_t count = exception.member_count();
+      for (size_t i = 0; i < count && end < queue_.size(); ++i) {
+        if (const PythonException member = exception.member(i)) queue_[end++] = member.object();
+      }
+      if (count != 0 || is_about_gpu(exception) != about_gpu) continue;
+      const uint64_t kind = kind_and_place_of(exception) + (about_gpu ? 1 : 0);
+      if (std::ranges::count(chosen.kinds, kind) != 0) continue;
+      chosen.kinds[chosen.count] = kind;
+      chosen.objects[chosen.count++] = exception.object();
+    }
+  }
+
+  bool write_members(const PythonException& group, Raised raised, bool is_hidden, int room) {
+    Members chosen;
+    for (const bool about_gpu : {true, false}) choose_members(group, about_gpu, chosen);
+    raised.flags = Raised::kMember;
+    for (const PyObject* member : std::span(chosen.objects).first(chosen.count)) {
+      write(PythonException(member), raised, is_hidden, room);
+      raised.chain = Raised::Chain::sibling;
+    }
+    return chosen.count != 0;
+  }
+
+  int records_ = 0;
+  ExceptionText text_;
+  std::array<const PyObject*, kMostVisited> queue_;
+};
+
+void record_exception(const PythonException& exception, Raised::Scope scope) {
   constexpr int kMostSurvived = 32;
-  if (!is_exception(exception)) return;
+  if (!exception) return;
   // Printing one exception raises many events. Its address may be reused, but hardly at once.
   const format::Time time = now();
-  const bool is_repeat = exception == exceptions.last && time - exceptions.last_seen < kSecond / 4;
-  exceptions.last = exception;
+  const bool is_repeat = exception.object() == exceptions.last && time - exceptions.last_seen < kSecond / 4;
+  exceptions.last = exception.object();
   exceptions.last_seen = time;
   if (is_repeat || (scope != Raised::Scope::process && ++exceptions.survived > kMostSurvived)) return;
-  const Visit visit(is_forked_workers_refusal(exception) ? Visit::kOpening : Visit::kIfOpen);
+  const Scratch scratch(sizeof(ChainWriter));
+  if (scratch.data() == nullptr) return;
+  ChainWriter& writer = *new (scratch.data()) ChainWriter;
+  // A framework refuses CUDA in a forked worker before any call is made, so such a worker has no trace yet.
+  const bool is_workers_refusal = !session_is_open() && session_was_forked() && writer.speaks_of_cuda(exception);
+  const Visit visit(is_workers_refusal ? Visit::kOpening : Visit::kIfOpen);
   Thread* thread = visit.thread();
   if (thread == nullptr) return;
   mark_session_unclean();
   record_inherited_init();
-  record_chain(exception,
+  writer.write(exception,
                {.time = thread->stamp(), .thread = thread->id, .kind = Raised::Kind::python_exception, .scope = scope},
-               kLongestChain);
+               false, kLongestChain);
+  flush();
 }
 
 // The first entry of a traceback is the frame that caught the exception.
 void record_if_a_runner_caught_it() {
-  std::array<PyObject, 3> parts{};
+  std::array<const PyObject*, 3> parts{};
   py.handled_exception(parts.data(), &parts[1], &parts[2]);
-  const Reference type(parts[0]);
-  const Reference exception(parts[1]);
-  const Reference stale_traceback(parts[2]);
-  if (!is_exception(exception.get()) || equal(type_of(exception.get())->name, "SystemExit")) return;
-  const Reference traceback(py.traceback_of(exception.get()));
-  const PyTraceback* catcher = first_entry_of(traceback);
-  if (catcher == nullptr) return;
-  const Reference code(py.code_of(catcher->frame));
+  for (const PyObject* part : parts) py.release(part);  // The handler still holds them.
+  const PythonException exception(parts[1]);
+  if (!exception || exception.traceback() == nullptr || equal(exception.type_name(), "SystemExit")) return;
+  const PythonPlace catcher = place_of(*exception.traceback());
   for (const Runner& runner : kRunners) {
-    if (text_in_code(code.get(), py.layout.name) == runner.function &&
-        text_in_code(code.get(), py.layout.file_name).ends_with(runner.file)) {
-      return record_exception(exception.get(), runner.scope);
+    if (equal(catcher.function, runner.function) && ends_with(catcher.file, runner.file)) {
+      return record_exception(exception, runner.scope);
     }
   }
 }
 
-int on_audit_event(const char* event, PyObject arguments, void* /*unused*/) {
+int on_audit_event(const char* event, const PyObject* arguments, void* /*unused*/) {
   constexpr ssize_t kExceptionArgument = 2;  // after the hook and the type
   if (equal(event, "sys.excepthook")) {
     const KeepErrno keep;
     if (py.tuple_size(arguments) > kExceptionArgument) {
-      record_exception(py.tuple_item(arguments, kExceptionArgument), Raised::Scope::process);
+      record_exception(PythonException(py.tuple_item(arguments, kExceptionArgument)), Raised::Scope::process);
     }
   } else if (equal(event, "object.__getattr__") || equal(event, "open")) {
     // Whatever prints a traceback reads its frames, or opens their source files.
@@ -233,35 +228,24 @@ int on_audit_event(const char* event, PyObject arguments, void* /*unused*/) {
 // A program that fails on its first call runs this only as it shuts down, when the exception has been printed.
 int add_hook(void* /*unused*/) {
   const KeepErrno keep;
-  if (py.add_audit_hook(on_audit_event, nullptr) != 0) py.clear_error();
-  if (py.sys_attribute("ps1") == nullptr) record_exception(py.sys_attribute("last_value"), Raised::Scope::process);
+  // With a current thread, adding a hook would run the program's own.
+  void* current = py.swap_thread_state(nullptr);
+  py.add_audit_hook(on_audit_event, nullptr);
+  py.swap_thread_state(current);
+  if (py.sys_attribute("ps1") == nullptr) {
+    record_exception(PythonException(py.sys_attribute("last_value")), Raised::Scope::process);
+  }
   return 0;
 }
 
 bool find_python_api(const LoadedElf& library) {
-  bool complete = true;
-  const auto find = [&]<class Target>(Target*& target, const char* name) {
-    target = pointer<Target>(library.find(name).address);
-    complete = complete && target != nullptr;
-  };
-  find(py.add_pending_call, "Py_AddPendingCall");
-  find(py.add_audit_hook, "PySys_AddAuditHook");
-  find(py.sys_attribute, "PySys_GetObject");
-  find(py.handled_exception, "PyErr_GetExcInfo");
-  find(py.traceback_of, "PyException_GetTraceback");
-  find(py.cause_of, "PyException_GetCause");
-  find(py.context_of, "PyException_GetContext");
-  find(py.code_of, "PyFrame_GetCode");
-  find(py.line_at, "PyCode_Addr2Line");
-  find(py.tuple_item, "PyTuple_GetItem");
-  find(py.tuple_size, "PyTuple_Size");
-  find(py.utf8, "PyUnicode_AsUTF8AndSize");
-  find(py.clear_error, "PyErr_Clear");
-  find(py.release, "Py_DecRef");
-  const PyType* const* base_exception = nullptr;
-  find(base_exception, "PyExc_BaseException");
-  if (complete) py.base_exception_type = *base_exception;
-  return complete;
+  return library.find_into(py.add_pending_call, "Py_AddPendingCall") &&
+         library.find_into(py.add_audit_hook, "PySys_AddAuditHook") &&
+         library.find_into(py.swap_thread_state, "PyThreadState_Swap") &&
+         library.find_into(py.sys_attribute, "PySys_GetObject") &&
+         library.find_into(py.handled_exception, "PyErr_GetExcInfo") &&
+         library.find_into(py.tuple_item, "PyTuple_GetItem") && library.find_into(py.tuple_size, "PyTuple_Size") &&
+         library.find_into(py.release, "Py_DecRef");
 }
 
 }  // namespace
@@ -270,10 +254,10 @@ bool find_python_api(const LoadedElf& library) {
 // free its entry with another allocator than the one that made it, which is fatal under `python -X dev`.
 void watch_python_exceptions() {
   if (hook_is_requested) return;
-  const RunningPython running = running_python();
-  if (running.layout == nullptr || hook_is_requested.exchange(true)) return;
-  py.layout = *running.layout;
-  if (find_python_api(*running.library)) py.add_pending_call(add_hook, nullptr);
+  if_python_runs([](const PythonLayout& layout, const LoadedElf& library) {
+    if (hook_is_requested.exchange(true)) return;
+    if (learn_python_objects(layout, library) && find_python_api(library)) py.add_pending_call(add_hook, nullptr);
+  });
 }
 
 }  // namespace cudatrace::shim

@@ -8,6 +8,17 @@
 
 namespace cudatrace::shim {
 
+// An exception whose class formats its own text may do so to hide its arguments, and the shim runs none of the
+// program's code. The classes of these Python packages and C++ namespaces are known to show what they were given.
+inline bool is_gpu_framework(std::string_view name) {
+  constexpr std::string_view kNames =
+      "torch c10 triton cupy cupyx cupy_backends jax jaxlib xla numba numba_cuda cuda pycuda thrust rmm raft cudf";
+  for (std::string_view rest = kNames; !rest.empty();) {
+    if (take(rest, ' ') == name) return true;
+  }
+  return false;
+}
+
 // A long message keeps its start and its end, which is where a worker's exception is quoted.
 inline void record_raised(const format::Raised& raised, std::string_view type, std::string_view message) {
   constexpr size_t kLongestType = 256;
@@ -22,7 +33,6 @@ inline void record_raised(const format::Raised& raised, std::string_view type, s
     items.add(ItemType::name, std::string_view(type.data(), std::min(type.size(), kLongestType)));
     items.add(format::kProgramText, text.view());
   });
-  flush();
 }
 
 }  // namespace cudatrace::shim

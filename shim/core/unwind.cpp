@@ -105,20 +105,16 @@ LoadedElf open_unwinder_files() {
 
 bool open_unwinder() {
   const LoadedElf unwinder = open_unwinder_files();
-  const auto find = [&]<class T>(T& to, const char* name) {
-    to = reinterpret_cast<T>(unwinder.find(name).address);
-    return to != nullptr;
-  };
   unw_addr_space_t* space = nullptr;
   decltype(&unw_get_accessors) get_accessors = nullptr;
   decltype(&unw_set_cache_size) set_cache_size = nullptr;
-  if (!find(libunwind.init_local, CUDATRACE_SYMBOL_OF(unw_init_local)) ||
-      !find(libunwind.step, CUDATRACE_SYMBOL_OF(unw_step)) ||
-      !find(libunwind.get_reg, CUDATRACE_SYMBOL_OF(unw_get_reg)) ||
-      !find(libunwind.flush_cache, CUDATRACE_SYMBOL_OF(unw_flush_cache)) ||
-      !find(space, CUDATRACE_SYMBOL_OF(unw_local_addr_space)) ||
-      !find(get_accessors, CUDATRACE_SYMBOL_OF(unw_get_accessors)) ||
-      !find(set_cache_size, CUDATRACE_SYMBOL_OF(unw_set_cache_size))) {
+  if (!unwinder.find_into(libunwind.init_local, CUDATRACE_SYMBOL_OF(unw_init_local)) ||
+      !unwinder.find_into(libunwind.step, CUDATRACE_SYMBOL_OF(unw_step)) ||
+      !unwinder.find_into(libunwind.get_reg, CUDATRACE_SYMBOL_OF(unw_get_reg)) ||
+      !unwinder.find_into(libunwind.flush_cache, CUDATRACE_SYMBOL_OF(unw_flush_cache)) ||
+      !unwinder.find_into(space, CUDATRACE_SYMBOL_OF(unw_local_addr_space)) ||
+      !unwinder.find_into(get_accessors, CUDATRACE_SYMBOL_OF(unw_get_accessors)) ||
+      !unwinder.find_into(set_cache_size, CUDATRACE_SYMBOL_OF(unw_set_cache_size))) {
     return false;
   }
   // It is bound to itself, lest a libunwind of the program's take its calls.

@@ -26,6 +26,16 @@ struct Raised {
     none = 0,
     cause = 1,    // that one was raised from this one
     context = 2,  // that one was raised while this one was being handled
+    // An exception group is written as some of its members, each with its own chain, and then the group itself. The
+    // first member takes the group's place in the chain, and groups inside the group are left out.
+    sibling = 3,  // a later member
+    group = 4,
+  };
+  enum Flag : uint32_t {
+    kMember = 1,  // of an exception group
+    // It has no message here, since the program hid that, or would have had to run code of its own to give it.
+    kTextWithheld = 2,
+    kTextMayNameGpu = 4,  // The text that was withheld speaks of CUDA or the GPU, or could not be read at all.
   };
   Time time = 0;
   uint32_t thread = 0;
@@ -33,7 +43,7 @@ struct Raised {
   Kind kind{};
   Scope scope = Scope::process;
   Chain chain = Chain::none;
-  uint32_t reserved = 0;
+  uint32_t flags = 0;
 };
 
 // What `cudatrace run` saw from outside. It is added to one trace of the run, once the command has ended.

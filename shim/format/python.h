@@ -69,6 +69,18 @@ struct PythonString {
   }
 };
 
+// Empty for an instance of a subclass of str, whose characters lie elsewhere.
+template <class Memory>
+PythonString python_string(const Memory& memory, const PythonLayout& layout, uint64_t object) {
+  constexpr int kState = 32;
+  constexpr uint32_t kCompact = 0x20;
+  constexpr uint32_t kAscii = 0x40;
+  const auto state = memory.template field<uint32_t>(object, kState);
+  if ((state & kCompact) == 0) return {};
+  return {object + ((state & kAscii) != 0 ? layout.ascii_data : layout.wide_data),
+          memory.template field<uint64_t>(object, kPythonLength), std::clamp<uint64_t>(state >> 2 & 7, 1, 4)};
+}
+
 template <class Memory>
 class PythonFrame {
  public:
@@ -96,14 +108,7 @@ class PythonFrame {
 
   // A member of the code object, such as the layout's `name`.
   [[nodiscard]] PythonString string(int member) const {
-    constexpr int kState = 32;
-    constexpr uint32_t kCompact = 0x20;
-    constexpr uint32_t kAscii = 0x40;
-    const auto object = field<uint64_t>(code(), member);
-    const auto state = field<uint32_t>(object, kState);
-    if ((state & kCompact) == 0) return {};
-    return {object + ((state & kAscii) != 0 ? layout_.ascii_data : layout_.wide_data),
-            field<uint64_t>(object, kPythonLength), std::clamp<uint64_t>(state >> 2 & 7, 1, 4)};
+    return python_string(memory_, layout_, field<uint64_t>(code(), member));
   }
 
  protected:

@@ -23,7 +23,28 @@ struct HeldException {
   ~HeldException() {}  // NOLINT(modernize-use-equals-default): a trivial type would be returned in a register
 };
 
-// Empty unless the runtime is libstdc++, and the exception a std::exception.
+// In a table of virtual functions, what() follows the two destructors.
+uint64_t what_in(uint64_t table) { return pointer<const uint64_t>(table)[2]; }
+
+// "N3c105ErrorE" is c10::Error, and "St9bad_alloc" is std::bad_alloc.
+bool is_of_known_namespace(std::string_view mangled) {
+  if (mangled.starts_with("St") || mangled.starts_with("NSt")) return true;
+  if (!mangled.starts_with('N')) return false;
+  mangled.remove_prefix(1);
+  const uint64_t length = number_in(mangled);
+  mangled.remove_prefix(std::min(mangled.find_first_not_of("0123456789"), mangled.size()));
+  return length < mangled.size() && is_gpu_framework({mangled.data(), length});
+}
+
+bool has_standard_what(const LoadedElf& runtime, const void* exception) {
+  constexpr uint64_t kTableHeader = 2 * sizeof(uint64_t);
+  return std::ranges::any_of(std::array{"_ZTVSt13runtime_error", "_ZTVSt11logic_error"}, [&](const char* name) {
+    const uint64_t table = runtime.find(name).address;
+    return table != 0 && what_in(table + kTableHeader) == what_in(*static_cast<const uint64_t*>(exception));
+  });
+}
+
+// Empty unless the runtime is libstdc++, and the exception a std::exception. Null where what() is the program's own.
 const char* what_of(const LoadedElf& runtime, const std::type_info& thrown) {
   const auto* base = pointer<const std::type_info>(runtime.find("_ZTISt9exception").address);
   auto* current = pointer<HeldException()>(runtime.find("_ZSt17current_exceptionv").address);
@@ -31,8 +52,9 @@ const char* what_of(const LoadedElf& runtime, const std::type_info& thrown) {
     return "";
   }
   void* object = current().object;
-  const bool is_standard = object != nullptr && base->__do_catch(&thrown, &object, 1);
-  const char* what = is_standard ? static_cast<const std::exception*>(object)->what() : nullptr;
+  if (object == nullptr || !base->__do_catch(&thrown, &object, 1)) return "";
+  if (!is_of_known_namespace(thrown.name()) && !has_standard_what(runtime, object)) return nullptr;
+  const char* what = static_cast<const std::exception*>(object)->what();
   return what != nullptr ? what : "";
 }
 
@@ -55,12 +77,15 @@ const char* what_of(const LoadedElf& runtime, const std::type_info& thrown) {
   auto* current_type = pointer<const std::type_info*()>(runtime.find("__cxa_current_exception_type").address);
   const bool may_be_exception = kind == format::Raised::Kind::abort && current_type != nullptr;
   const std::type_info* thrown = may_be_exception ? current_type() : nullptr;
-  const format::Raised raised{.time = thread->stamp(),
-                              .thread = thread->id,
-                              .stack = record_stack_here(*thread),
-                              .kind = thrown != nullptr ? format::Raised::Kind::cpp_exception : kind};
-  record_raised(raised, thrown != nullptr ? thrown->name() : "",
-                thrown != nullptr ? what_of(runtime, *thrown) : message);
+  if (thrown != nullptr) message = what_of(runtime, *thrown);
+  const format::Raised raised{
+      .time = thread->stamp(),
+      .thread = thread->id,
+      .stack = record_stack_here(*thread),
+      .kind = thrown != nullptr ? format::Raised::Kind::cpp_exception : kind,
+      .flags = message == nullptr ? format::Raised::kTextWithheld | format::Raised::kTextMayNameGpu : 0U};
+  record_raised(raised, thrown != nullptr ? thrown->name() : "", message != nullptr ? message : "");
+  flush();
 }
 
 // A look-up takes the loader's lock, which a program that aborts would not take.

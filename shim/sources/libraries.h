@@ -8,7 +8,7 @@ namespace cudatrace::shim {
 
 bool imports_library_functions(const LoadedElf& object);
 
-// Points those imports at stubs. The object must be fully relocated, and kept loaded meanwhile.
+// Points those imports at stubs. Only under a LoaderPause.
 void wrap_library_imports(const LoadedElf& object);
 
 // For dlsym: a stub that records calls to `real`, or `real` itself when the tables lack that function of that release.

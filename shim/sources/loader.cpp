@@ -78,9 +78,7 @@ void notice_loads() {
   if (!last_open.pending) return;
   const Busy busy;
   if (busy.nested()) return;
-  last_open.pending = false;
-  rebind(last_open.added_before, last_open.deep_bound);
-  listen_to_torch_pool();
+  last_open.pending = !rebind(last_open.added_before, last_open.deep_bound) || !listen_to_torch_pool();
   notice_frameworks();
   notice_unloads();
 }
@@ -105,7 +103,7 @@ extern "C" Outcome cudatrace_dlopen(const Registers* registers) {
     if (session_is_open() && is_nvidia_library(path))
       record_library_request(busy.thread(), *registers, asks_for_driver);
   }
-  last_open = {true, (flags & RTLD_DEEPBIND) != 0, load_counts().added};
+  if (!last_open.pending) last_open = {true, (flags & RTLD_DEEPBIND) != 0, load_counts().added};
   return proceed;
 }
 
@@ -145,9 +143,13 @@ CUDATRACE_EXPORT int dlclose(void* handle) noexcept {
     const Busy busy;
     if (!busy.nested()) refresh_binaries();
   }
-  const int result = libc().next_dlclose(handle);
-  const Busy busy;
-  if (!busy.nested()) notice_unloads();
+  if (this_thread.busy) return libc().next_dlclose(handle);
+  int result = 0;
+  NoUnload::while_unloading([&] {
+    result = libc().next_dlclose(handle);
+    const Busy busy;
+    notice_unloads();
+  });
   return result;
 }
 

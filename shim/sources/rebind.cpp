@@ -42,7 +42,6 @@ Survey survey(uint64_t added_before) {
 
 class Scopes {
  public:
-  // These lookups also wait for any other thread's dlopen, whose objects are listed before they are relocated.
   Scopes() {
     for (size_t i = 0; i < kLandmarks.size(); ++i) {
       const auto [name, version] = kLandmarks[i];
@@ -115,29 +114,23 @@ uint64_t rebound_import(const LoadedElf& object, const char* name) {
   return std::ranges::any_of(wrappers_named(name), is_export) ? 0 : target;
 }
 
-void rebind(uint64_t added_before, bool deep_bound) {
+bool rebind(uint64_t added_before, bool deep_bound) {
   const Survey found = survey(added_before);
   const bool is_late = came_late();
   const bool is_misbound = !is_late && (deep_bound || found.has_weak_reference || ambiguous);
-  if (is_late ? settings().attach_time == 0 : !is_misbound && !found.calls_libraries) return;
-  bool done = false;
-  for (int attempt = 0; attempt < 8 && !done; ++attempt) {
-    const LoadCounts before = load_counts();
-    const Scopes scopes;
-    for_each_loaded([&](const dl_phdr_info& info) {
-      done = before == LoadCounts{info.dlpi_adds, info.dlpi_subs};
-      if (!done) return true;
-      if (is_late) {
-        const LateBinding binding;
-        for_each_new(added_before, [&](const LoadedElf& object) { binding.lead_to_shim(object); });
-      }
-      for_each_new(added_before, [&](const LoadedElf& object) {
-        if (is_misbound) rebind_object(object, scopes, deep_bound);
-        if (imports_library_functions(object)) wrap_library_imports(object);
-      });
-      return true;
-    });
+  if (is_late ? settings().attach_time == 0 : !is_misbound && !found.calls_libraries) return true;
+  const LoaderPause pause(LoaderPause::kAsLongAsItTakes);
+  if (!pause) return false;
+  const Scopes scopes;
+  if (is_late) {
+    const LateBinding binding;
+    for_each_new(added_before, [&](const LoadedElf& object) { binding.lead_to_shim(object); });
   }
+  for_each_new(added_before, [&](const LoadedElf& object) {
+    if (is_misbound) rebind_object(object, scopes, deep_bound);
+    if (imports_library_functions(object)) wrap_library_imports(object);
+  });
+  return true;
 }
 
 }  // namespace cudatrace::shim

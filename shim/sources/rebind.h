@@ -10,8 +10,9 @@
 
 namespace cudatrace::shim {
 
-// For the objects loaded since the loader's count was `added_before`. May overwrite dlerror.
-void rebind(uint64_t added_before, bool deep_bound);
+// For the objects loaded since the loader's count was `added_before`. May overwrite dlerror. False when it is too
+// early, because this thread is still relocating them.
+bool rebind(uint64_t added_before, bool deep_bound);
 
 // Where the object's import of that name now leads, if it no longer leads to the shim's export; otherwise 0.
 uint64_t rebound_import(const LoadedElf& object, const char* name);

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "shim/base/libc.h"
 #include "shim/base/text.h"
 #include "shim/core/driver.h"
 #include "shim/core/stack.h"
@@ -134,17 +133,13 @@ bool wants_hooks() {
 
 }  // namespace
 
-void listen_to_torch_pool() {
-  if (settings().disables(format::Hook::torch) || !wants_hooks()) return;
-  // A lookup waits for any other thread's dlopen, whose libraries are listed before they are relocated.
-  const LoadCounts before = load_counts();
-  libc().dlsym(RTLD_DEFAULT, kUsageReport);
-  dlerror();
-  for_each_loaded([&](const dl_phdr_info& info) {
-    bool done = before != LoadCounts{info.dlpi_adds, info.dlpi_subs} || !wants_hooks();
-    for_each_torch_allocator([&](const LoadedElf& library) { done = done || hook_allocator(library); });
-    return true;
-  });
+bool listen_to_torch_pool() {
+  if (settings().disables(format::Hook::torch) || !wants_hooks()) return true;
+  const LoaderPause pause(LoaderPause::kAsLongAsItTakes);
+  if (!pause) return false;
+  bool done = !wants_hooks();
+  for_each_torch_allocator([&](const LoadedElf& library) { done = done || hook_allocator(library); });
+  return true;
 }
 
 }  // namespace cudatrace::shim

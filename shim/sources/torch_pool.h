@@ -4,7 +4,7 @@
 
 namespace cudatrace::shim {
 
-// Call it after libraries have been loaded. It may overwrite dlerror.
-void listen_to_torch_pool();
+// Call it after libraries have been loaded. False when it is too early, as for rebind.
+bool listen_to_torch_pool();
 
 }  // namespace cudatrace::shim

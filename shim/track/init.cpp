@@ -29,7 +29,7 @@ void track_init(Call& call) {
 bool find_earlier_init() {
   if (settings().attach_time == 0 || driver.initialized) return false;
   const LoadedElf library = first_loaded([](const LoadedElf& elf) { return starts_with(elf.soname(), "libcuda.so"); });
-  if (!library) return false;
+  if (!library || !LoaderPause(kSecond / 10)) return false;
   attach_driver(library.begin());
   uint64_t context = 0;
   if (driver.cuCtxGetCurrent(&context) != 0 || driver.initialized.exchange(true)) return false;

@@ -9,7 +9,7 @@ namespace {
 
 // These bound what a hand-made trace can make a job keep. The shim writes less.
 constexpr size_t kMostChains = 64;
-constexpr size_t kLongestChain = 8;
+constexpr size_t kLongestChain = 48;
 constexpr size_t kLongestText = 16384;
 
 std::string program_text(const Items& items, size_t index = 0) {
@@ -28,6 +28,14 @@ Raised raised_in(const WithItems<format::Raised>& record) {
   return raised;
 }
 
+bool follows_directly(const RaisedChain& earlier, Raised::Chain link) {
+  if (link == Raised::Chain::context) return false;
+  if (link == Raised::Chain::cause) return earlier.back().is_direct;
+  const auto member =
+      std::find_if(earlier.rbegin(), earlier.rend(), [](const Raised& it) { return it.has(Raised::kMember); });
+  return member != earlier.rend() && member->is_direct;
+}
+
 }  // namespace
 
 EndingRecords EndingRecords::of(const Trace& trace) {
@@ -41,7 +49,9 @@ EndingRecords EndingRecords::of(const Trace& trace) {
       continue;
     }
     const auto head = std::ranges::find(chains, raised.time, [](const RaisedChain& chain) { return chain[0].time; });
-    if (head != chains.end() && head->size() < kLongestChain) head->push_back(std::move(raised));
+    if (head == chains.end() || head->size() == kLongestChain) continue;
+    raised.is_direct = follows_directly(*head, raised.chain);
+    head->push_back(std::move(raised));
   }
   std::ranges::stable_sort(chains, {}, [](const RaisedChain& chain) { return chain[0].time; });
   for (const auto& record : trace.records<format::LastWords>()) {
