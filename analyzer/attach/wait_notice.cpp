@@ -22,19 +22,19 @@ namespace {
 
 constexpr std::chrono::nanoseconds kWorthANotice = std::chrono::minutes(1);
 
-// The calls are not decoded, which makes this cheap. A buffered trace may show a call that has long returned.
+// The calls are not decoded, which makes this cheap. A buffered trace shows the calls as they were when it was copied.
 std::chrono::nanoseconds longest_wait_in(const std::string& path) try {
   const File file(path);
   check_trace_header(file.bytes(), path);
   const auto now = std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch());
   auto oldest = now;
-  bool is_buffered = false;
+  auto seen = now;
   Damage damage;
   for (const Block& block : blocks_of(file.bytes(), damage)) {
     if (block.header.ring != 0) continue;
     walk_block(block, damage, [&](const Record& record) {
-      if (record.type == format::RecordType::process) {
-        is_buffered = (record.as<format::Process>().flags & format::Process::kBuffered) != 0;
+      if (record.type == format::RecordType::status && record.as<format::Status>().copied != 0) {
+        seen = std::chrono::nanoseconds(record.as<format::Status>().copied);
       }
       if (record.type != format::RecordType::thread || record.as<format::Thread>().thread == 0) return;
       for (const format::PendingCall& call : ThreadRecord{record.as<format::Thread>()}.pending()) {
@@ -42,7 +42,7 @@ std::chrono::nanoseconds longest_wait_in(const std::string& path) try {
       }
     });
   }
-  return is_buffered ? std::chrono::nanoseconds(0) : now - oldest;
+  return seen - std::min(seen, oldest);
 } catch (const InputError&) {
   return {};
 }

@@ -159,6 +159,7 @@ class TraceCopier {
 
   void add_status() {
     format::Status status = trace_->status;
+    status.heartbeat_ns = 0;  // A bundle says by a host fact whether the process was alive.
     for (size_t i = 0; i < kept_objects_.size(); ++i) {
       const bool ended = trace_->objects[i].ended.time != 0;
       const auto loss = ended ? format::Dropped::ended_objects : format::Dropped::live_objects;

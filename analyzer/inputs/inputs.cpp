@@ -15,6 +15,7 @@
 #include "analyzer/support/archive.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
+#include "analyzer/trace/live_file.h"
 #include "analyzer/trace/walk.h"
 
 namespace cudatrace {
@@ -218,15 +219,19 @@ void drop_reused_segments(std::string& bytes, const std::function<std::string(ui
 }
 
 std::string read_trace_file(const std::string& path) {
-  TraceFile file(path);
-  if (!file.is_open()) fail_to_open(path);
-  check_trace_header(file.read(0, sizeof(format::FileHeader)), path);
-  const auto size = static_cast<uint64_t>(status_of(path).st_size);
-  if (size > kMaxTraceSize) throw InputError("{} is over the limit of {} a trace", path, readable_size(kMaxTraceSize));
-  std::string bytes = file.read(0, size);
-  check_trace_header(bytes, path);
-  drop_reused_segments(bytes, [&](uint64_t offset) { return file.read(offset, sizeof(format::BlockHeader)); });
-  return bytes;
+  return read_latest(path, [](const std::string& name, uint64_t start) {
+    TraceFile file(name);
+    if (!file.is_open()) fail_to_open(name);
+    check_trace_header(file.read(start, sizeof(format::FileHeader)), name);
+    const auto size = static_cast<uint64_t>(status_of(name).st_size);
+    if (size > kMaxTraceSize + start)
+      throw InputError("{} is over the limit of {} a trace", name, readable_size(kMaxTraceSize));
+    std::string bytes = file.read(start, size);
+    check_trace_header(bytes, name);
+    drop_reused_segments(bytes,
+                         [&](uint64_t offset) { return file.read(start + offset, sizeof(format::BlockHeader)); });
+    return bytes;
+  });
 }
 
 void for_each_trace(const std::vector<TraceInput>& inputs, const std::function<void(const Trace&)>& visit,

@@ -37,7 +37,8 @@ bool parent_got_past(const Process& process) {
 }
 
 bool lost_records(const Process& process) {
-  return process.trace().dropped(format::Dropped::records) != 0 || process.trace().status.write_error != 0;
+  return process.trace().dropped(format::Dropped::records) != 0 || process.trace().status.write_error != 0 ||
+         process.trace().is_stale;
 }
 
 bool is_tool_that_worked(const Process& process) {

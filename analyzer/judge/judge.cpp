@@ -58,7 +58,7 @@ class Judge {
     diagnose_findings();
     weigh_observations();
     if (!has_error()) blame_last_weak_link();
-    if (!has_error() && process_->last_launch() == 0) explain_no_kernel();
+    if (!has_error() && process_->last_launch() == 0 && !process_->trace().is_stale) explain_no_kernel();
     settle_claims();
     fold_consequences();
     for (Site& site : sites_) {

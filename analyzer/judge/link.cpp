@@ -62,6 +62,7 @@ class LinkSearch {
     // An exception that is about the GPU and not about this failure leaves room only for a guess.
     if (ending_.exception() != nullptr && !is_vague(ending_.exception()->front())) return by_unread_slot();
     if (const Link link = is_fresh() ? by_last_words() : Link{}) return link;
+    if (failure_->trace().is_stale) return {};
     if (const Link link = by_what_followed()) return link;
     return by_unread_slot();
   }

@@ -78,7 +78,8 @@ void add_losses(const Trace& trace, std::vector<std::string>& spots) {
     if (trace.dropped(what) != 0) losses.push_back(fmt::format("{} {}", trace.dropped(what), noun));
   }
   if (const int error = trace.status.write_error) {
-    const std::string why = error == ENOSPC ? "the disk was full" : std::strerror(error);
+    std::string why = error == ENOSPC ? "the disk was full" : std::strerror(error);
+    if (error == format::Status::kFolderIsFull) why = "its folder was at CUDATRACE_MAX_FOLDER";
     spots.push_back(fmt::format("The trace could not be written ({}), so it may lack any later call or failure.", why));
   }
   const std::string_view reason = trace.status.write_error != 0 ? "for lack of room" : "to stay within limits";
@@ -147,8 +148,13 @@ std::vector<std::string> blind_spots_of(const Process& process) {
   const Trace& trace = process.trace();
   // A file that is growing may end inside its newest block.
   std::vector<std::string> spots = process.peer().running ? std::vector<std::string>() : trace.describe_damage();
-  if (trace.process.has(ProcessRecord::kBuffered) && trace.status.end != format::End::exited) {
-    spots.emplace_back("The trace was buffered, as its file could not be mapped, so its last calls may be missing.");
+  if (trace.is_stale) {
+    spots.emplace_back(
+        "The trace was buffered, as its file could not be mapped, so its last calls may be missing. A report on the "
+        "host that ran the program may have them.");
+  }
+  if (trace.process.has(ProcessRecord::kDeletesClean) && !process.peer().running) {
+    spots.emplace_back("CUDATRACE_DELETE_CLEAN was on, so any later run that ended well has left no trace here.");
   }
   if (trace.process.has(ProcessRecord::kAttached)) {
     spots.emplace_back(

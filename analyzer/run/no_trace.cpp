@@ -150,14 +150,10 @@ std::optional<NoTraceReason> loader_failure(const std::string& program, const Pr
 }
 
 std::optional<NoTraceReason> setting_that_drops_traces() {
-  for (const auto& [name, effect] : {std::pair{"CUDATRACE_DELETE_CLEAN", "its traces were clean and have been deleted"},
-                                     std::pair{"CUDATRACE_MAX_FOLDER", "the folder is at its cap"}}) {
-    const char* value = std::getenv(name);
-    if (value == nullptr || *value == '\0' || std::string_view(value) == "0") continue;
-    return NoTraceReason{fmt::format("the program made no CUDA call, or {}", effect),
-                         fmt::format("Unset {} to tell which.", name)};
-  }
-  return std::nullopt;
+  const char* value = std::getenv("CUDATRACE_DELETE_CLEAN");
+  if (value == nullptr || *value == '\0' || std::string_view(value) == "0") return std::nullopt;
+  return NoTraceReason{"the program made no CUDA call, or its traces were clean and have been deleted",
+                       "Unset CUDATRACE_DELETE_CLEAN to tell which."};
 }
 
 }  // namespace

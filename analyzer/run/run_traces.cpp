@@ -11,6 +11,7 @@
 #include "analyzer/run/processes.h"
 #include "analyzer/support/file.h"
 #include "analyzer/trace/trace.h"
+#include "analyzer/trace/live_file.h"
 #include "analyzer/trace/walk.h"
 #include "analyzer/trace/writer.h"
 #include "shim/format/ending.h"
@@ -160,6 +161,7 @@ RunTraces::RunTraces(const Recording& recording) : folder_(recording.folder), ru
 RunFiles RunTraces::finish(const ProgramEnd& end) const {
   std::vector<TraceHead> heads = heads_of_run(folder_, run_);
   std::erase_if(heads, [&](const TraceHead& head) { return ended_earlier_.contains(head.path); });
+  for (const TraceHead& head : heads) finish_copy(head.path);
   const format::LastWords ending{.time = end.time,
                                  .pid = static_cast<uint32_t>(end.pid),
                                  .end = end.signal != 0 ? format::End::signalled : format::End::exited,

@@ -1,33 +1,22 @@
 #include "analyzer/trace/liveness.h"
 
-#include <fmt/core.h>
-
+#include <algorithm>
 #include <chrono>
-#include <fstream>
-#include <string>
 
-#include "analyzer/support/text.h"
+#include "analyzer/trace/live_file.h"
 
 namespace cudatrace {
 namespace {
 
-std::string first_line_of(const std::string& path) {
-  std::string line;
-  std::getline(std::ifstream(path), line);
-  return line;
+template <class Clock>
+uint64_t time_on() {
+  return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
 }
 
-// Whether that very process is alive on this machine: the same boot, pid and start.
-bool still_runs(const ProcessRecord& process) {
-  static const std::string boot = first_line_of("/proc/sys/kernel/random/boot_id");
-  if (boot.empty() || trimmed(process.boot) != boot) return false;
-  // The program's name may hold spaces and brackets, so fields are counted from its end: the state is the third.
-  const std::string status = first_line_of(fmt::format("/proc/{}/stat", process.pid));
-  const size_t name_end = status.rfind(") ");
-  if (name_end == std::string::npos) return false;
-  const auto fields = split(std::string_view(status).substr(name_end + 2), ' ');
-  constexpr size_t kStartTicks = 22 - 3;
-  return fields.size() > kStartTicks && fields[0] != "Z" && fields[kStartTicks] == std::to_string(process.start_ticks);
+// The allowance covers a slow server, and hosts whose clocks differ.
+bool has_fresh_heartbeat(const format::Status& status) {
+  const uint64_t now = time_on<std::chrono::system_clock>();
+  return std::max(now, status.heartbeat_ns) - std::min(now, status.heartbeat_ns) < 5 * format::kHeartbeat;
 }
 
 }  // namespace
@@ -35,9 +24,11 @@ bool still_runs(const ProcessRecord& process) {
 std::optional<Time> seen_running(const Trace& trace) {
   if (trace.status.end != format::End::unknown) return std::nullopt;
   const auto fact = std::ranges::find(trace.host_facts, kStillRunningFact, &HostFact::name);
-  if (fact != trace.host_facts.end()) return fact->time;
-  if (!still_runs(trace.process)) return std::nullopt;
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  const bool was_bundled_alive = fact != trace.host_facts.end();
+  const bool runs_elsewhere = trace.is_stale && !is_of_this_boot(trace.process) && has_fresh_heartbeat(trace.status);
+  if (!was_bundled_alive && !runs_elsewhere && !still_runs(trace.process)) return std::nullopt;
+  if (trace.is_stale) return std::max(trace.status.copied, trace.last_time);
+  return was_bundled_alive ? fact->time : time_on<std::chrono::steady_clock>();
 }
 
 }  // namespace cudatrace

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analyzer/support/text.h"
+#include "shim/format/ending.h"
 
 namespace cudatrace {
 namespace {
@@ -141,6 +142,28 @@ void sort_by_time(Trace& trace) {
   sort_calls(trace.calls);
 }
 
+// The shim makes a last copy when the process exits, aborts or runs another program.
+bool may_lack_its_end(const Trace& trace) {
+  if (!trace.process.has(ProcessRecord::kBuffered) || (trace.status.flags & format::Status::kUpToDate) != 0)
+    return false;
+  if (trace.status.end == format::End::exited || trace.status.end == format::End::replaced) return false;
+  return std::ranges::all_of(trace.records<format::Raised>(), [](const format::Raised& raised) {
+    return raised.kind == format::Raised::Kind::python_exception;
+  });
+}
+
+// A call that a copy caught in passing has most likely returned. One that had long been open is a true wait, unless the
+// copies stopped well before the process did.
+void forget_calls_in_passing(Trace& trace) {
+  const Time copied = trace.status.copied;
+  const bool is_recent = trace.status.end_time <= copied + 3 * format::kHeartbeat;
+  for (ThreadRecord& thread : trace.threads) {
+    for (format::PendingCall* call : {thread.enclosing.data(), &thread.enclosing[1], &thread.outer, &thread.driver}) {
+      if (!is_recent || call->start == 0 || call->start + format::kHeartbeat > copied) *call = {};
+    }
+  }
+}
+
 Time latest_time(const Trace& trace) {
   Time latest = std::max(trace.process.time, trace.status.end_time);
   for (const Call& call : trace.calls) latest = std::max(latest, call.finish());
@@ -168,6 +191,8 @@ Trace::Trace(std::string file_name, std::string file_bytes) : name(std::move(fil
   sort_by_time(*this);
   link_calls(*this);
   last_time = latest_time(*this);
+  is_stale = may_lack_its_end(*this);
+  if (is_stale) forget_calls_in_passing(*this);
 }
 
 const Function& Trace::function(Id id) const {

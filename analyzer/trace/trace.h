@@ -52,6 +52,8 @@ struct Trace {
   Damage damage;
   std::vector<Gap> gaps;
   Time last_time = 0;  // of anything recorded
+  // The file is a copy that the process may have run on beyond. Nothing follows from what it lacks at its end.
+  bool is_stale = false;
 
   ProcessRecord process;
   format::Status status;

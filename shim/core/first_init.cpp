@@ -21,6 +21,7 @@ void record_init_before(format::Time time) {
   has_first_init = true;
   status().init_time = first_init.time = time;
   status().init_pid = first_init.pid = getpid();
+  keep_flushing();
 }
 
 void record_first_init(Call& call) {

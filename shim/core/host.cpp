@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "shim/base/proc.h"
 #include "shim/writer/log.h"
 
 namespace cudatrace::shim {
@@ -83,6 +84,8 @@ void record_driver_files() {
 
 void record_xid_lines() {
   constexpr int kReadAll = 3;  // SYSLOG_ACTION_READ_ALL, which consumes nothing
+  // Few programs read the kernel's log, so a service's filter is unlikely to allow it.
+  if (may_be_under_seccomp()) return;
   const Scratch scratch(256 * KiB);
   const int size = klogctl(kReadAll, scratch.data(), static_cast<int>(scratch.size()));
   std::array<std::string_view, 4> last;

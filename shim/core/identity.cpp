@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "shim/base/proc.h"
+#include "shim/writer/copy.h"
 #include "shim/writer/log.h"
 #include "shim/writer/settings.h"
 
@@ -9,30 +11,6 @@ namespace cudatrace::shim {
 namespace {
 
 constexpr size_t kProcFileLimit = 256 * KiB;
-
-struct Kin {
-  uint64_t pid = 0;
-  uint64_t parent = 0;
-  uint64_t start_ticks = 0;
-};
-
-Text<64> proc_path(uint64_t pid, std::string_view name) {
-  Text<64> path;
-  path << "/proc/" << pid << "/" << name;
-  return path;
-}
-
-Kin kin_of(uint64_t pid, const Scratch& scratch) {
-  std::string_view fields = File(proc_path(pid, "stat").c_str()).read(scratch);
-  fields.remove_prefix(fields.rfind(')') + 1);  // the name before it may hold anything
-  Kin kin{.pid = pid};
-  for (int field = 2; field <= 22; ++field) {
-    const uint64_t value = number_in(take(fields, ' '));
-    if (field == 4) kin.parent = value;
-    if (field == 22) kin.start_ticks = value;
-  }
-  return kin;
-}
 
 bool started_with_shim(uint64_t pid, const Scratch& scratch) {
   for (std::string_view all = File(proc_path(pid, "environ").c_str()).read(scratch); !all.empty();) {
@@ -63,7 +41,7 @@ void find_rank(Identity& identity) {
   }
 }
 
-void name_run(Identity& identity, const Kin& root) {
+void name_run(Identity& identity, const ProcessState& root) {
   const char* job = getenv("SLURM_JOB_ID");
   const char* step = getenv("SLURM_STEP_ID");
   const char* mpi_job = getenv("PMIX_NAMESPACE");
@@ -87,15 +65,14 @@ const Identity* find_identity() {
   uname(&identity->system);
   read_link("/proc/self/exe", identity->executable);
   if (identity->executable.size() == 0) identity->executable << program_invocation_name;
-  std::string_view boot = File("/proc/sys/kernel/random/boot_id").read(scratch);
-  identity->boot << take(boot, '\n');
+  identity->boot = boot_id();
 
   // The run began with the eldest process that was started under the shim.
-  const Kin self = kin_of(getpid(), scratch);
-  Kin root = self;
+  const ProcessState self = process_state(getpid());
+  ProcessState root = self;
   bool in_run = true;
   for (uint64_t pid = getppid(); pid != 0 && !identity->ancestors.full();) {
-    const Kin ancestor = kin_of(pid, scratch);
+    const ProcessState ancestor = process_state(pid);
     identity->ancestors.push(pid);
     in_run = in_run && started_with_shim(pid, scratch);
     if (in_run) root = ancestor;
@@ -107,7 +84,7 @@ const Identity* find_identity() {
   find_rank(*identity);
   // Ranks are attached to one by one, and are one run through the launcher that started them.
   if (settings().attach_time != 0) {
-    root = kin_of(identity->rank >= 0 ? settings().attached_parent : settings().attached_pid, scratch);
+    root = process_state(identity->rank >= 0 ? settings().attached_parent : settings().attached_pid);
   }
   name_run(*identity, root);
   return identity;
@@ -135,6 +112,7 @@ void record_process(const Identity& identity, uint32_t flags) {
     items.add(ItemType::path, identity.executable.view());
     items.add(ItemType::path, settings().start_folder.view());
     items.add(ItemType::path, home != nullptr ? home : "");
+    if (!live_file_path().empty()) items.add(ItemType::path, live_file_path());
     for (std::string_view rest = command; !rest.empty();) items.add(ItemType::argument, take(rest, '\0'));
     items.add(ItemType::words, identity.ancestors.view());
     items.add(ItemType::text, CUDATRACE_VERSION);

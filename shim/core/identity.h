@@ -20,7 +20,7 @@ struct Identity {
   int world_size = 0;
 
   [[nodiscard]] Destination destination() const {
-    return {base_folder.view(), base_name(executable.c_str()), system.nodename, rank};
+    return {base_folder.view(), base_name(executable.c_str()), system.nodename, run.view(), rank};
   }
 };
 

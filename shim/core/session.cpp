@@ -43,7 +43,8 @@ bool start_session(uint32_t flags) {
   start_log();
   status().deep_bound_plugins = deep_bound_plugins;
   flags |= (settings().sync ? format::Process::kSync : 0U) | (trace_is_mapped() ? 0U : format::Process::kBuffered) |
-           (is_forked ? format::Process::kForked : 0U);
+           (is_forked ? format::Process::kForked : 0U) |
+           (settings().delete_clean ? format::Process::kDeletesClean : 0U);
   record_process(*identity, flags);
   record_launcher(*identity);
   record_environment();
@@ -91,14 +92,13 @@ void end_session(format::End end, int code) {
   status().code = code & 0xff;
   status().end_time = end != format::End::unknown ? now() : 0;
   status().end = end;
+  const bool is_clean = end != format::End::unknown && code == 0 && !session.unclean;
+  status().flags = (status().flags & ~format::Status::kClean) | (is_clean ? format::Status::kClean : 0U);
   if (busy.nested()) return;  // a signal handler has interrupted code that may hold the log's locks
   record_environment();
   // Not after vfork or in a signal handler, where the loader's lock may be held: those end with _exit or exec.
   if (status().exit_began != 0) refresh_binaries();
-  flush();
-  if (end == format::End::exited && code == 0 && settings().delete_clean && !session.unclean) {
-    unlink(trace_path().c_str());
-  }
+  close_trace_file(!(end == format::End::exited && is_clean && settings().delete_clean));
 }
 
 void mark_session_unclean() { session.unclean.store(true, std::memory_order_relaxed); }

@@ -18,7 +18,7 @@ bool session_was_forked();
 // vfork.
 void end_session(format::End end, int code);
 
-// Keeps a trace that CUDATRACE_DELETE_CLEAN would delete.
+// Keeps a trace that CUDATRACE_DELETE_CLEAN would delete, or that would be the first to go from a full folder.
 void mark_session_unclean();
 
 // Counts a plugin whose constructors ran before its calls could be seen, whether or not the trace is open yet.

@@ -75,6 +75,16 @@ bool is_routine(const Call& call) {
          (call.result() == result::kInvalidContext && (call.info.flags & kQuery) != 0);
 }
 
+// A runtime or a library hides many failures from its caller, as NCCL does when it looks up kernels that are built for
+// other GPUs. One that matters makes the outer call fail as well, or the program end badly.
+bool reaches_program(const Call& call) {
+  if (result::is_sticky(call.result())) return true;
+  if (call.record.outer != 0) return false;
+  const LoaderVisit unchanging;
+  const char* caller = loaded_at(call.registers.return_address).path();
+  return !is_nvidia_library(caller) || starts_with(base_name(caller), "libcudart");
+}
+
 Site& site_of(const format::Call& call, uint64_t& count) {
   const uint64_t key = mix(mix(call.stack, uint64_t{call.function} << 32),
                            static_cast<uint32_t>(call.result) | uint64_t{call.outer} << 32);
@@ -178,7 +188,7 @@ void record_failure(Call& call) {
     if (count == 1) call.thread.ring.keep(Keep::failure);
     return;
   }
-  mark_session_unclean();
+  if (count == 1 && reaches_program(call)) mark_session_unclean();
   call.is_new_failure = count == 1;
   if (is_early) call.thread.ring.keep(Keep::failure);
   if (is_early) flush(call.record.end, count == 1 ? kMillisecond : kSecond);

@@ -12,16 +12,18 @@ enum class Hook : uint32_t { python = 0, torch = 1, libraries = 2, signals = 3, 
 inline constexpr std::array<std::string_view, 5> kHookNames = {"python", "torch", "libraries", "signals", "counter"};
 constexpr bool has_hook(uint32_t set, Hook hook) { return (set >> static_cast<uint32_t>(hook) & 1) != 0; }
 
-// Items: host, user, identity (the run, then the boot ID), path (the executable, the working folder, the home folder),
-// argument (each of argv), words (the ancestors' pids, parent first), text (the version of the shim).
+// Items: host, user, identity (the run, then the boot ID), path (the executable, the working folder, the home folder,
+// the live file if there is one), argument (each of argv), words (the ancestors' pids, parent first), text (the version
+// of the shim).
 struct Process {
   static constexpr RecordType kType = RecordType::process;
   enum Flag : uint32_t {
     kSync = 1,
-    kBuffered = 2,   // the file is not mapped, so its last calls may be missing after a kill
-    kForked = 4,     // forked, with no exec since
-    kCompiler = 8,   // nvcc or one of its tools
-    kAttached = 64,  // the program had been running before the shim came, so the trace begins in the middle
+    kBuffered = 2,        // the file is not mapped but copied to, so it may lack the last calls
+    kForked = 4,          // forked, with no exec since
+    kCompiler = 8,        // nvcc or one of its tools
+    kAttached = 64,       // the program had been running before the shim came, so the trace begins in the middle
+    kDeletesClean = 128,  // CUDATRACE_DELETE_CLEAN was on
   };
 
   Time time = 0;  // when the trace was opened
@@ -56,6 +58,12 @@ enum class CuptiState : uint32_t { not_needed = 0, active = 1, not_found = 2, re
 // The shim updates this record in place while the process runs.
 struct Status {
   static constexpr RecordType kType = RecordType::status;
+  static constexpr int32_t kFolderIsFull = -1;  // a write_error: CUDATRACE_MAX_FOLDER left no room
+  enum Flag : uint32_t {
+    kClean = 1,     // the process ended well, and had only routine failures
+    kLocked = 2,    // the process holds a lock on the file for as long as it lives
+    kUpToDate = 4,  // a buffered trace that was taken from its live file, and so lacks nothing
+  };
 
   End end = End::unknown;
   int32_t code = 0;  // the exit status or the signal
@@ -72,7 +80,18 @@ struct Status {
   Time exit_began = 0;
   int32_t first_code = 0;
   int32_t write_error = 0;  // the errno with which the file first failed to grow or be written, such as ENOSPC
+  uint32_t flags = 0;
+  uint32_t reserved = 0;
+  Time copied = 0;  // A buffered trace holds all that had happened by then. 0 when its writer did not say.
+  // The same moment on the wall clock, if the process renews it every kHeartbeat for as long as it lives.
+  uint64_t heartbeat_ns = 0;
 };
+
+inline constexpr Time kHeartbeat = 3'000'000'000;
+
+// A buffered trace is mapped from a live file on a local disk, which is deleted once the copy is whole. That file has
+// the path of the copy, padded with zeros to this size, and then the trace.
+inline constexpr uint64_t kLiveFilePrefix = kBlockAlignment;
 
 struct PendingCall {
   Time start = 0;  // 0 for a query

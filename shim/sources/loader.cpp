@@ -42,6 +42,13 @@ void notice_unloads() {
 
 bool is_driver_name(const char* path) { return starts_with(base_name(path), "libcuda.so"); }
 
+// NVML opens libcuda to learn its version, in nvidia-smi and in every other monitor. That is no use of CUDA.
+bool is_part_of_driver_at(uint64_t caller) {
+  const Busy busy;
+  const LoaderVisit unchanging;
+  return starts_with(base_name(loaded_at(caller).path()), "libnvidia-");
+}
+
 // For a preload that replaces a few driver functions and chains to the real ones. Its own are left alone, so the calls
 // are recorded here. 0 unless the answer is certain: the one other definition, in a global driver that comes later.
 uint64_t next_in_driver(const char* name, uint64_t caller) {
@@ -87,20 +94,21 @@ extern "C" Outcome cudatrace_dlopen(const Registers* registers) {
   const Outcome proceed{.jump_to = address(libc().next_dlopen)};
   const char* path = pointer<const char>(registers->argument(0));
   const auto flags = static_cast<int>(registers->argument(1));
-  note_load_attempt(path, flags, registers->return_address);
+  const bool asks_for_driver = path != nullptr && !this_thread.busy && is_driver_name(path);
+  const bool is_programs = !asks_for_driver || !is_part_of_driver_at(registers->return_address);
+  note_load_attempt(is_programs ? path : nullptr, flags, registers->return_address);
   if (path == nullptr || (flags & RTLD_NOLOAD) != 0 || this_thread.busy) return proceed;
   const KeepErrno keep;
   notice_loads();
   {
-    const bool asks_for_driver = is_driver_name(path);
-    if (asks_for_driver) {
+    if (asks_for_driver && is_programs) {
       const Visit opening(Visit::kOpening);
       if (opening.thread() != nullptr) record_inherited_init();
     }
     const Busy busy;
     watch_relocations();
     notice_unloads();
-    if (session_is_open() && is_nvidia_library(path))
+    if (session_is_open() && is_nvidia_library(path) && is_programs)
       record_library_request(busy.thread(), *registers, asks_for_driver);
   }
   if (!last_open.pending) last_open = {true, (flags & RTLD_DEEPBIND) != 0, load_counts().added};
@@ -123,6 +131,7 @@ extern "C" Outcome cudatrace_dlsym(const Registers* registers) {
   const bool is_librarys = !library_wrappers_named(name).empty();
   if ((!is_librarys && wrappers_named(name).empty()) || this_thread.busy) return proceed;
   const KeepErrno keep;
+  if (equal(name, "cuDriverGetVersion") && is_part_of_driver_at(registers->return_address)) return proceed;
   const uint64_t real = look_up(handle, name, registers->return_address);
   if (real == 0) return proceed;
   const uint64_t stub =

@@ -1,5 +1,5 @@
 // The trace file, as blocks of memory. They are mapped from the file where that is safe, so that what is stored
-// survives a kill. Elsewhere they are plain memory that flush() copies out.
+// survives a kill. Elsewhere the file is a copy, as copy.h describes.
 #pragma once
 
 #include "shim/format/file.h"
@@ -15,6 +15,7 @@ inline constexpr size_t kPoolCount = 6;
 bool open_trace_file(const Destination& destination);
 const Path& trace_path();
 bool trace_is_mapped();
+bool trace_is_locked();
 
 // The block that follows the file's header. It belongs to Pool::log.
 format::BlockHeader* first_block();
@@ -27,6 +28,13 @@ unsigned fullness(Pool pool);
 
 // Copies out what has changed, if the last copy is at least that old.
 void flush(format::Time time = 0, uint64_t age = 0);
+
+// From here on a thread does that every second, and only a flush with no age has any work. It is for a process in which
+// the driver has started, and has threads of its own: some programs must have no second thread before then.
+void keep_flushing();
+
+// As the process ends. Records may still be added, in case it does not.
+void close_trace_file(bool keeps);
 
 inline char* free_space(format::BlockHeader& block) { return reinterpret_cast<char*>(&block + 1) + block.used; }
 inline uint64_t room_in(const format::BlockHeader& block) { return block.size - block.used; }

@@ -59,18 +59,22 @@ bool create_in(Path& path, const Destination& destination) {
   return false;
 }
 
+}  // namespace
+
+const char* temporary_folder() {
+  const char* chosen = getenv("TMPDIR");
+  return chosen != nullptr && *chosen == '/' ? chosen : "/tmp";
+}
+
 // In a folder that everyone can write to, someone else may have made that name first.
-bool make_private_folder(Path& path) {
-  const char* temporary = getenv("TMPDIR");
-  path.cut() << (temporary != nullptr && *temporary == '/' ? temporary : "/tmp") << "/cudatrace-" << geteuid();
+bool make_private_folder(std::string_view base, std::string_view name, Path& path) {
+  path.cut() << base << "/" << name << "-" << geteuid();
   mkdir(path.c_str(), S_IRWXU);
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0) return false;
   errno = EACCES;
   return S_ISDIR(status.st_mode) && status.st_uid == geteuid();
 }
-
-}  // namespace
 
 bool create_trace_file(const Destination& destination, Path& path) {
   const std::string_view asked = settings().output.view();
@@ -82,21 +86,8 @@ bool create_trace_file(const Destination& destination, Path& path) {
   }
   // Under `run`, which looks there too, the folder may have been closed to a program that has dropped root.
   const bool is_denied_under_run = settings().persist && (errno == EACCES || errno == ENOENT || errno == EROFS);
-  return (asked.empty() || is_denied_under_run) && make_private_folder(path) && create_in(path, destination);
-}
-
-bool folder_is_within_limit(const Path& file) {
-  Path path = file;
-  const File folder(path.cut(base_name(file.c_str()) - file.c_str()).c_str(), O_RDONLY | O_DIRECTORY);
-  uint64_t bytes = 0;
-  folder.for_each_entry([&](const char* name) {
-    struct stat status {};
-    const std::string_view text = name;
-    const bool is_ours =
-        text.ends_with(format::kExtension) || (text.starts_with("cudatrace-") && text.ends_with(".zip"));
-    if (is_ours && fstatat(folder.descriptor(), name, &status, 0) == 0) bytes += status.st_size;
-  });
-  return folder && bytes <= settings().folder_limit;
+  return (asked.empty() || is_denied_under_run) && make_private_folder(temporary_folder(), "cudatrace", path) &&
+         create_in(path, destination);
 }
 
 }  // namespace cudatrace::shim

@@ -9,6 +9,7 @@ struct Destination {
   std::string_view base;  // what a relative folder is relative to
   std::string_view program;
   std::string_view host;
+  std::string_view run;
   int rank = -1;
 };
 
@@ -16,7 +17,10 @@ struct Destination {
 // On failure `path` is the folder, and errno says why.
 bool create_trace_file(const Destination& destination, Path& path);
 
-// Whether the traces and bundles beside that file, and the file itself, are within CUDATRACE_MAX_FOLDER.
-bool folder_is_within_limit(const Path& file);
+// Makes BASE/NAME-UID, or finds it to be this user's own, and leaves that in `path`.
+bool make_private_folder(std::string_view base, std::string_view name, Path& path);
+
+// $TMPDIR or /tmp.
+const char* temporary_folder();
 
 }  // namespace cudatrace::shim

@@ -19,7 +19,7 @@ uint64_t growth_step(Pool pool) {
 
 void start_log() {
   log_state.open[static_cast<size_t>(Pool::log)] = first_block();
-  log_state.status = try_append(Pool::log, format::Status{});
+  log_state.status = try_append(Pool::log, format::Status{.flags = trace_is_locked() ? format::Status::kLocked : 0U});
 }
 
 format::Status& status() { return *log_state.status; }

@@ -70,7 +70,11 @@ void read_settings() {
   own_settings.output << variable("CUDATRACE_OUTPUT");
   own_settings.run << variable("CUDATRACE_RUN");
   own_settings.size_limit = std::clamp(amount("CUDATRACE_MAX_SIZE", 64 * MiB), MiB, kLargestTrace);
-  own_settings.folder_limit = amount("CUDATRACE_MAX_FOLDER", 0);
+  if (switched_on("CUDATRACE_MAX_FOLDER", true)) {
+    own_settings.folder_limit = amount("CUDATRACE_MAX_FOLDER", 0);
+    // A user who has mistyped a larger cap would not want the default to delete anything.
+    own_settings.has_default_cap = variable("CUDATRACE_MAX_FOLDER").empty();
+  }
   own_settings.sync_deadline_ns = std::min(amount("CUDATRACE_SYNC_DEADLINE", 10), kLongestWait) * kSecond;
   own_settings.sync = switched_on("CUDATRACE_SYNC");
   own_settings.marks = switched_on("CUDATRACE_MARKS");
@@ -117,7 +121,7 @@ void settle_for_attach(std::string_view folder) {
 }
 
 void say_what_was_ignored() {
-  if (settings().unreadable != nullptr) say({settings().unreadable, " is not a valid amount, so its default applies"});
+  if (settings().unreadable != nullptr) say({settings().unreadable, " is not a valid amount, and is ignored"});
   if (settings().unknown_hooks.size() == 0) return;
   Text<128> known;
   for (const std::string_view name : format::kHookNames) known << (known.size() != 0 ? ", " : "") << name;

@@ -13,7 +13,7 @@ struct Settings {
   Path start_folder;
   Text<128> run;
   uint64_t size_limit = 0;
-  uint64_t folder_limit = 0;  // 0 for none
+  uint64_t folder_limit = 0;  // 0 where the user has set none
   uint64_t sync_deadline_ns = 0;
   // When `cudatrace attach` came, and to which process; 0 under a preload. Forked children inherit them.
   uint64_t attach_time = 0;
@@ -22,6 +22,7 @@ struct Settings {
   const char* unreadable = nullptr;  // a variable whose value made no sense
   Text<128> unknown_hooks;           // the words of CUDATRACE_DISABLE that name no hook
   uint32_t disabled_hooks = 0;
+  bool has_default_cap = false;
   bool sync = false;
   bool marks = false;
   bool quiet = false;

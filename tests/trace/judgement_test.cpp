@@ -217,7 +217,9 @@ TEST_F(Judging, NamesWhatWasDroppedOrUnseen) {
   for (const char* spot : {"12 live allocations", "RTLD_DEEPBIND", "buffered"}) {
     EXPECT_PRED2(contains, joined(report.blind_spots, "\n"), spot);
   }
-  EXPECT_PRED2(contains, report.job_notes.at(0), "No kernel ran");
+  EXPECT_TRUE(report.job_notes.empty()) << "a stale trace may lack the launch";
+  story.process.flags = 0;
+  EXPECT_PRED2(contains, story.report().job_notes.at(0), "No kernel ran");
 }
 
 }  // namespace

@@ -156,7 +156,7 @@ std::optional<GpuUse> gpu_use_of(const Process& process) {
     return called.effect == Effect::allocate || called.effect == Effect::transfer || called.effect == Effect::load;
   };
   const Ending ending = own_ending(process.job(), process.peer());
-  GpuUse use{.ran_kernel = process.last_launch() != 0};
+  GpuUse use{.ran_kernel = process.last_launch() != 0 || process.trace().is_stale};
   if (use.ran_kernel) return use;
   const auto is_before_exit = [&](const Failure& failure) { return failure.time < ending.time; };
   const auto is_needed = [](const LoadFailure& load) { return !is_optional_library(base_name(load.library)); };

@@ -12,6 +12,7 @@
 #include "analyzer/symbols/roles.h"
 #include "analyzer/trace/result_names.h"
 #include "shim/format/libraries.h"
+#include "shim/format/loading.h"
 
 namespace cudatrace {
 namespace {
@@ -137,7 +138,8 @@ void add_silent_start(const Process& process, std::vector<Failure>& failures) {
   if (std::ranges::any_of(failures, is_loud)) return;
   Failure start{&process, FailedStart{}, 0, 0, trace.process.pid, 0, 0, result::kUnseen};
   const LibraryRequest* request = unmet_driver_request(process);
-  if (request != nullptr && trace.status.binaries_checked >= request->time) {
+  const bool saw_answer = !trace.is_stale || !trace.records<format::LoadFailure>().empty();
+  if (request != nullptr && trace.status.binaries_checked >= request->time && saw_answer) {
     start.time = request->time;
     start.stack = request->stack;
   } else if (const auto runtime = runtime_above_driver(process); runtime && runtime->is_static) {

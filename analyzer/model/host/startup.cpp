@@ -61,7 +61,7 @@ std::optional<CudaRuntime> runtime_that_gave_up(const Process& process) {
   const auto starts_cuda = [](const Function& called) {
     return called.effect == Effect::init && !called.is(Trait::query);
   };
-  if (process.count_calls(starts_cuda) != 0) return std::nullopt;
+  if (process.count_calls(starts_cuda) != 0 || process.trace().is_stale) return std::nullopt;
   for (const CudaRuntime& runtime : runtimes_of(process)) {
     if (runtime.is_static && runtime.version == 0) return runtime;
   }

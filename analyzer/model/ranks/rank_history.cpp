@@ -123,7 +123,7 @@ std::optional<RankHistory> RankHistory::of(const Process& process) {
   history.has_every_membership = Coverage(process).began_before_cuda() &&
                                  Coverage(process).watched(format::Hook::libraries) &&
                                  trace.dropped(format::Dropped::records) == 0;
-  history.may_lack_last_calls = trace.process.has(ProcessRecord::kBuffered) && trace.status.end != format::End::exited;
+  history.may_lack_last_calls = trace.is_stale;
   history.read_last_moments(process);
   return history;
 }

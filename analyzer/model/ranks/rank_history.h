@@ -61,7 +61,7 @@ class RankHistory {
   // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
   std::vector<Membership> memberships;  // The oldest comes first.
   bool has_every_membership = false;
-  bool may_lack_last_calls = false;  // Its trace was buffered, and it did not exit.
+  bool may_lack_last_calls = false;  // Its trace is stale.
 
   Ending ending;
   const Raised* own_error = nullptr;  // An exception, assertion or abort that does not speak of NCCL.
