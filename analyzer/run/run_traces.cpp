@@ -10,8 +10,8 @@
 
 #include "analyzer/run/processes.h"
 #include "analyzer/support/file.h"
-#include "analyzer/trace/trace.h"
 #include "analyzer/trace/live_file.h"
+#include "analyzer/trace/trace.h"
 #include "analyzer/trace/walk.h"
 #include "analyzer/trace/writer.h"
 #include "shim/format/ending.h"

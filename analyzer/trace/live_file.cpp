@@ -46,9 +46,10 @@ struct FirstRecords {
     }
   }
 
-  // A copy that has its end is whole, and `run` may have added to it.
+  // `run` may have added to a copy that is whole.
   bool has_live_file() const {
-    return !live_path.empty() && status.end == format::End::unknown && is_of_this_boot(process);
+    const bool is_whole = status.end != format::End::unknown || (status.flags & format::Status::kUpToDate) != 0;
+    return !live_path.empty() && !is_whole && is_of_this_boot(process);
   }
 
   ProcessRecord process;
@@ -118,8 +119,7 @@ std::string read_latest(const std::string& path, const TraceReader& read) {
 void finish_copy(const std::string& path) {
   const std::string start = start_of_file(path);
   const FirstRecords first(start);
-  if (!first.has_live_file() || (first.status.flags & format::Status::kUpToDate) != 0 || still_runs(first.process))
-    return;
+  if (!first.has_live_file() || still_runs(first.process)) return;
   const std::string bytes = read_live_file(path, first, [](const std::string& live, uint64_t offset) {
     const File file(live);
     return std::string(file.bytes().substr(std::min<uint64_t>(offset, file.bytes().size())));

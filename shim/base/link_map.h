@@ -7,6 +7,8 @@
 
 #include <link.h>
 
+#include <optional>
+
 #include "shim/base/guest.h"
 
 namespace cudatrace::shim {
@@ -24,6 +26,8 @@ class LoaderVisit : Pinned {
   static bool end_after_fork();
 
  private:
+  // The list's lock knows its owner by a thread ID, which changes if a signal handler forks.
+  std::optional<NoSignals> no_signals_;
   bool has_list_;
 };
 

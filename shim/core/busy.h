@@ -15,6 +15,7 @@ struct ThreadLocal {
   Thread* thread;
   format::Thread* record;  // that of `thread`, one load nearer for entry.S
   bool busy;               // a call made now, by a signal handler or by CUDA itself, passes through unrecorded
+  bool owes_fork_reset;    // a signal handler forked while the thread was busy, and this is the child
   bool refused;            // there was no memory for a Thread
 };
 extern constinit thread_local ThreadLocal this_thread asm("cudatrace_this_thread");
@@ -25,10 +26,17 @@ inline void set_busy(bool busy) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
+// In a forked child: leaves the parent's trace alone from here on.
+[[gnu::cold]] void reset_after_fork();
+
 // Every way into the shim holds one while it works, and never while the program's own call runs. It preserves errno.
 class Busy : Pinned {
  public:
-  Busy() { set_busy(true); }
+  Busy() {
+    set_busy(true);
+    if (this_thread.owes_fork_reset && !nested_) [[unlikely]]
+      reset_after_fork();
+  }
   ~Busy() { set_busy(nested_); }
 
   // Whether this interrupted the shim's own work, which may hold any lock.

@@ -8,6 +8,7 @@
 #include "shim/core/host.h"
 #include "shim/core/identity.h"
 #include "shim/core/launcher.h"
+#include "shim/core/thread.h"
 #include "shim/writer/log.h"
 #include "shim/writer/settings.h"
 
@@ -108,9 +109,21 @@ void note_deep_bound_plugin() {
   if (session_is_open()) status().deep_bound_plugins = deep_bound_plugins;
 }
 
-void forget_session() {
+void reset_after_fork() {
+  this_thread.owes_fork_reset = false;
+  forget_thread_after_fork();
   std::fill(__start_cudatrace_per_process, __stop_cudatrace_per_process, 0);
   is_forked = true;
+}
+
+// The child may return from a signal handler into the shim's own work, which then ends on a private copy of the trace.
+// The rest of that call finds no trace, and records nothing.
+void start_forked_child() {
+  if (LoaderVisit::end_after_fork()) reset_unwinder();
+  if (!this_thread.busy) return reset_after_fork();
+  const KeepErrno keep;
+  leave_trace_to_parent();
+  this_thread.owes_fork_reset = true;
 }
 
 }  // namespace cudatrace::shim

@@ -24,7 +24,6 @@ void mark_session_unclean();
 // Counts a plugin whose constructors ran before its calls could be seen, whether or not the trace is open yet.
 void note_deep_bound_plugin();
 
-// In a forked child: leaves the parent's trace alone from here on.
-void forget_session();
+void start_forked_child();
 
 }  // namespace cudatrace::shim

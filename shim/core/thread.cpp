@@ -20,6 +20,12 @@ CUDATRACE_PER_PROCESS struct {
 constinit pthread_key_t exit_key = 0;
 constinit bool has_exit_key = false;
 
+void forget_thread() {
+  this_thread.thread = nullptr;
+  this_thread.record = nullptr;
+  this_thread.refused = false;
+}
+
 void release_thread(void* /*unused*/) {
   const Busy busy;
   Thread* thread = busy.thread();
@@ -85,10 +91,9 @@ void Visit::adopt(Need need) {
 
 const Thread* all_threads() { return threads.all; }
 
-void forget_thread() {
-  this_thread.thread = nullptr;
-  this_thread.record = nullptr;
-  this_thread.refused = false;
+void forget_thread_after_fork() {
+  if (this_thread.thread != nullptr) this_thread.thread->ring.forget_segments();
+  forget_thread();
 }
 
 }  // namespace cudatrace::shim

@@ -99,6 +99,7 @@ class Visit : public Busy {
 // The newest of all that were ever made; the others follow through `next`.
 const Thread* all_threads();
 
-void forget_thread();
+// The call that the thread is in may still refer to its share, whose ring is the parent's.
+void forget_thread_after_fork();
 
 }  // namespace cudatrace::shim

@@ -162,7 +162,6 @@ void unwind(const Registers& registers, StackWindow& window, Unwound& out, bool 
   out.repeatable = unwinder_is_tried;
   if (!unwinder_is_ready) return;
 
-  const NoSignals no_signals;
   const LoaderVisit guard;
   if (std::exchange(has_stale_cache, false) || flushed_generation != unload_generation()) {
     flushed_generation = unload_generation();

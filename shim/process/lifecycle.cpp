@@ -35,12 +35,6 @@ void note_exit(int code, void* /*unused*/) {
   for (;;) syscall(SYS_exit_group, code);
 }
 
-void start_forked_child() {
-  if (LoaderVisit::end_after_fork()) reset_unwinder();
-  forget_session();
-  forget_thread();
-}
-
 // Wrappers may run before this, from the constructors of the program's libraries.
 [[gnu::constructor]] void start_shim(int argc, char** argv) {
   const KeepErrno keep;

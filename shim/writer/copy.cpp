@@ -92,10 +92,10 @@ bool finish_copy(const File& live, const OtherTrace& trace, const Scratch& scrat
   std::string_view prefix = live.read(std::span(scratch).first(format::kLiveFilePrefix));
   const File copy((Path() << take(prefix, '\0')).c_str(), O_RDWR | O_NOFOLLOW);
   if (!copy) return errno == ENOENT;
-  // A copy that has its end is whole already, and `run` may have added to it.
+  // The copy may be whole already, and `run` may have added to it.
   const OtherTrace copied(copy);
   if (!copied || copied.process.wall_time_ns != trace.process.wall_time_ns) return true;
-  if (copied.status.end != format::End::unknown) return true;
+  if (copied.status.end != format::End::unknown || (copied.status.flags & format::Status::kUpToDate) != 0) return true;
   for (uint64_t offset = 0;; offset += scratch.size()) {
     const std::string_view bytes = live.read(scratch, format::kLiveFilePrefix + offset);
     if (bytes.empty()) break;

@@ -26,7 +26,7 @@ CUDATRACE_PER_PROCESS struct {
   bool mapped = false;
   bool is_locked = false;
   bool applies_default_cap = false;
-  std::atomic<bool> is_deleted = false;
+  std::atomic<bool> is_given_up = false;  // It was deleted, or is the parent's.
   std::atomic<bool> has_copier = false;
   std::atomic<bool> complained = false;
   uint64_t size = 0;
@@ -38,7 +38,7 @@ CUDATRACE_PER_PROCESS struct {
 
 // The Status record is in the first block, which has its room on the disk already.
 void note_write_error(int error) {
-  if (trace.is_deleted) return;
+  if (trace.is_given_up) return;
   if (trace.first != nullptr && status().write_error == 0) status().write_error = error;
   if (trace.complained.exchange(true)) return;
   const char* why = error == format::Status::kFolderIsFull ? "the folder is at CUDATRACE_MAX_FOLDER" : strerror(error);
@@ -87,6 +87,8 @@ char* add_bytes(uint64_t size) {
 }
 
 char* extend(Pool pool, uint64_t size) {
+  const NoSignals no_fork_in_a_handler;
+  if (trace.is_given_up) return nullptr;
   const bool has_room = has_room_in_folder(pool, size);
   if (char* memory = has_room ? add_bytes(size) : nullptr) {
     trace.size += size;
@@ -111,7 +113,7 @@ void* tidy_up(void* /*unused*/) {
 
 // A program that fails mostly does so early, so the first copies come sooner. The thread never keeps a process alive.
 void* keep_copying(void* /*unused*/) {
-  for (uint64_t pause = 30 * kMillisecond; !trace.is_deleted; pause = std::min(2 * pause, kSecond)) {
+  for (uint64_t pause = 30 * kMillisecond; !trace.is_given_up; pause = std::min(2 * pause, kSecond)) {
     usleep(pause / 1000);
     if (!update_copy_regularly(status())) note_write_error(errno);
     if (process_state(getpid()).live_threads == 1) break;
@@ -172,10 +174,12 @@ format::BlockHeader* add_block(Pool pool, uint64_t size) {
   return std::launder(reinterpret_cast<format::BlockHeader*>(memory));
 }
 
-unsigned fullness(Pool pool) { return trace.taken[static_cast<size_t>(pool)] * 100 / share_of(pool); }
+unsigned fullness(Pool pool) {
+  return share_of(pool) != 0 ? trace.taken[static_cast<size_t>(pool)] * 100 / share_of(pool) : 100;
+}
 
 void flush(format::Time time, uint64_t age) {
-  if (trace.mapped || trace.first == nullptr || (age != 0 && trace.has_copier)) return;
+  if (trace.mapped || trace.first == nullptr || trace.is_given_up || (age != 0 && trace.has_copier)) return;
   if (!update_copy(status(), time, age)) note_write_error(errno);
 }
 
@@ -186,8 +190,13 @@ void keep_flushing() {
   start_own_thread(tidy_up);
 }
 
+void leave_trace_to_parent() {
+  trace.is_given_up = true;
+  make_mappings_private();
+}
+
 void close_trace_file(bool keeps) {
-  trace.is_deleted = !keeps;
+  trace.is_given_up = !keeps;
   if (!keeps) unlink(trace.file.path.c_str());
   if (trace.mapped) return;
   // Where the copy cannot be written, the live file waits for a reader.

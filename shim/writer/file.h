@@ -33,6 +33,9 @@ void flush(format::Time time = 0, uint64_t age = 0);
 // the driver has started, and has threads of its own: some programs must have no second thread before then.
 void keep_flushing();
 
+// In a forked child. The blocks stay where they are, and nothing that is stored in them reaches the file.
+void leave_trace_to_parent();
+
 // As the process ends. Records may still be added, in case it does not.
 void close_trace_file(bool keeps);
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "shim/base/memory.h"
+
 namespace cudatrace::shim {
 namespace {
 
@@ -13,6 +15,13 @@ constexpr int kTestLock = 36;
 constexpr int kSetLock = 37;
 
 constinit std::array<char, 32 * KiB> zeros{};
+
+struct FileMapping {
+  void* memory = nullptr;
+  uint64_t size = 0;
+  const FileMapping* earlier = nullptr;
+};
+CUDATRACE_PER_PROCESS const FileMapping* latest_mapping = nullptr;
 
 }  // namespace
 
@@ -53,7 +62,19 @@ char* map_new_bytes(const File& file, uint64_t offset, uint64_t size) {
   const uint64_t skew = offset % page_size();
   void* memory = mmap(nullptr, size + skew, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor(),
                       static_cast<off_t>(offset - skew));
-  return memory != MAP_FAILED ? static_cast<char*>(memory) + skew : nullptr;
+  if (memory == MAP_FAILED) return nullptr;
+  if (auto* mapping = make<FileMapping>())
+    latest_mapping = new (mapping) FileMapping{memory, size + skew, latest_mapping};
+  return static_cast<char*>(memory) + skew;
+}
+
+void make_mappings_private() {
+  for (const FileMapping* mapping = latest_mapping; mapping != nullptr; mapping = mapping->earlier) {
+    void* copy = map_pages(mapping->size);
+    if (copy == nullptr) return;
+    copy_bytes(copy, mapping->memory, mapping->size);
+    mremap(copy, mapping->size, mapping->size, MREMAP_MAYMOVE | MREMAP_FIXED, mapping->memory);
+  }
 }
 
 bool lock_for_life(const File& file) {

@@ -31,6 +31,9 @@ bool reserve_bytes(const File& file, uint64_t offset, uint64_t size);
 // Reserves those bytes and maps them. Null on failure, with errno.
 char* map_new_bytes(const File& file, uint64_t offset, uint64_t size);
 
+// Replaces each mapping that map_new_bytes has made with a copy in plain memory.
+void make_mappings_private();
+
 // The lock lasts as long as a mapping that is made through this very `file`, and so ends with the process. Unlike a pid
 // it means the same in every container. It is for local file systems only, where it cannot block.
 bool lock_for_life(const File& file);

@@ -7,6 +7,7 @@ CUDATRACE_PER_PROCESS struct {
   Mutex mutex;
   std::array<format::BlockHeader*, kPoolCount> open{};
   format::Status* status = nullptr;
+  format::Status without_trace;
 } log_state;
 
 // A pool in heavy use grows in larger steps, and a small trace stays small.
@@ -22,7 +23,7 @@ void start_log() {
   log_state.status = try_append(Pool::log, format::Status{.flags = trace_is_locked() ? format::Status::kLocked : 0U});
 }
 
-format::Status& status() { return *log_state.status; }
+format::Status& status() { return log_state.status != nullptr ? *log_state.status : log_state.without_trace; }
 
 void count_dropped(format::Dropped what, uint64_t count) {
   shared(status().dropped[static_cast<size_t>(what)]).fetch_add(count, std::memory_order_relaxed);

@@ -37,6 +37,12 @@ class Ring {
   // Protects the next record, which has at most `size` bytes, until the GPU has counted `word` up to `number`.
   void hold_next_record(uint64_t size, uint32_t& word, uint32_t number);
 
+  void forget_segments() {
+    current_ = previous_ = nullptr;
+    recent_[0] = recent_[1] = nullptr;
+    count_ = 0;
+  }
+
   // Protects what every ring holds now: any thread may have launched the kernel that faulted.
   static void keep_all();
 

@@ -4,6 +4,7 @@
 
 #include <cassert>
 #include <csignal>
+#include <cstdio>
 #include <stdexcept>
 
 #include "tests/scenarios/driver.h"
@@ -27,7 +28,30 @@ struct MeshError : Tagged, std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct NoisyError : std::exception {
+  [[nodiscard]] const char* what() const noexcept override {
+    std::fputs("what() ran\n", stderr);
+    return "noisy";
+  }
+};
+
 }  // namespace
+
+namespace thrust {
+struct Error : std::exception {
+  [[nodiscard]] const char* what() const noexcept override { return "cudaErrorMemoryAllocation: out of memory"; }
+};
+}  // namespace thrust
+
+SCENARIO(throws_with_its_own_what) {
+  ask_for_too_much();
+  throw NoisyError();
+}
+
+SCENARIO(throws_a_frameworks_error) {
+  ask_for_too_much();
+  throw thrust::Error();
+}
 
 SCENARIO(throws_for_its_own_reason) {
   ask_for_too_much();

@@ -1,6 +1,7 @@
 """Python programs that end in several ways, for test_endings.py. The first argument picks one."""
 
 import ctypes
+import gc
 import multiprocessing
 import sys
 import threading
@@ -12,9 +13,40 @@ TOO_MUCH = 1 << 40
 
 
 class DriverError(Exception):
+    pass
+
+
+class Noisy:
+    """It tells whenever any of its code runs."""
+
+    def __repr__(self):
+        print("__repr__ ran")
+        return "noisy"
+
+    def __getattr__(self, name):
+        print("__getattr__ ran")
+        raise AttributeError(name)
+
+    def __eq__(self, other):
+        print("__eq__ ran")
+        return False
+
+    def __hash__(self):
+        return hash("__module__")
+
+
+class MaskedError(Exception):
     def __str__(self):
         print("__str__ ran")
-        return super().__str__()
+        return "masked"
+
+
+class OutOfResources(Exception):
+    __module__ = "triton.runtime.errors"
+
+    def __str__(self):
+        print("__str__ ran")
+        return "out of resource"
 
 
 def start():
@@ -156,6 +188,107 @@ def framework_refuses_in_a_forked_worker():
 def worker_fails_beside_cuda():
     start()
     in_a_worker(lambda: 1 / 0)
+
+
+def raises_what_would_run_its_code():
+    sys.addaudithook(lambda event, _: event == "sys.addaudithook" and print(event))
+    start()
+    odd = type("Odd", (MaskedError,), {Noisy(): 1})
+    errors = [
+        OSError(2, "missing", Noisy(), None, Noisy()),
+        KeyError(Noisy()),
+        SyntaxError(Noisy()),
+        ValueError(b"bytes", 10**5000, "lone \ud800", 1.5),
+        odd(),
+    ]
+    try:
+        raise group_of(errors)
+    except Exception as error:
+        caught = error
+    sys.excepthook = lambda *_: None
+    collections = []
+    gc.callbacks.append(lambda *_: collections.append(1))
+    gc.collect()
+    gc.set_threshold(2)
+    sys.audit("sys.excepthook", None, None, caught, None)
+    gc.set_threshold(0)
+    print(len(collections))
+    raise caught
+
+
+def hides_its_text():
+    start()
+    try:
+        try:
+            int("SECRET" + "_deep")
+        except ValueError as error:
+            raise KeyError("SECRET" + "_context") from error
+    except KeyError:
+        raise MaskedError("SECRET" + "_argument") from None
+
+
+def hides_the_error():
+    start()
+    try:
+        allocate(TOO_MUCH)
+    except DriverError:
+        raise ValueError("the batch is too large") from None
+
+
+def masks_the_error():
+    start()
+    try_too_much()
+    raise MaskedError("CUDA error: out of memory")
+
+
+def masks_another_error():
+    start()
+    try_too_much()
+    raise MaskedError("no such user")
+
+
+def triton_refuses():
+    start()
+    raise OutOfResources(300000, 232448, "shared memory")
+
+
+def group_of(errors):
+    if sys.version_info >= (3, 11):
+        return ExceptionGroup("tasks", errors)  # noqa: F821
+    return type("BaseExceptionGroup", (MaskedError,), {})("tasks", errors)  # as the package exceptiongroup has it
+
+
+def error_of(function, *arguments):
+    try:
+        function(*arguments)
+    except Exception as error:
+        return error
+
+
+def deep_among_siblings(error):
+    sys.excepthook = lambda *_: None
+    group = group_of([ValueError("near"), error])
+    for _ in range(300):
+        group = group_of([group])
+    return group_of([*(type(f"Other{i}", (Exception,), {})("unrelated") for i in range(100)), group])
+
+
+def group_holds_the_error():
+    start()
+    raise deep_among_siblings(error_of(allocate, TOO_MUCH))
+
+
+def group_is_only_being_handled():
+    try:
+        group_holds_the_error()
+    except Exception:
+        print({}["smaller"])
+
+
+def group_holds_other_errors():
+    start()
+    try_too_much()
+    raise deep_among_siblings(error_of(int, "x"))
 
 
 def serves_on():

@@ -93,6 +93,43 @@ class Endings(unittest.TestCase):
             with self.subTest(name):
                 self.expect(self.trace(python(name)), cause=TOO_LARGE, confidence="proven", states=["DriverError"])
 
+    def test_none_of_the_programs_code_runs_in_any_python(self):
+        self.environment["PYTHONHASHSEED"] = "0"  # It decides how often Python itself compares the odd key.
+        for interpreter in PYTHONS:
+            with self.subTest(interpreter):
+                trace = self.trace(python("raises_what_would_run_its_code", "-bb", interpreter=interpreter))
+                self.expect(trace, r"\[Errno 2\] missing: <Noisy> -> <Noisy>", r"KeyError: <Noisy>", "Odd")
+
+    def test_hidden_text_is_not_recorded_in_any_python(self):
+        for interpreter in PYTHONS:
+            with self.subTest(interpreter):
+                trace = self.trace(python("hides_its_text", interpreter=interpreter))
+                self.expect(trace, r"\Ano CUDA error: the program ended with MaskedError\n", r"after +KeyError\n")
+                self.assertNotIn(b"SECRET", next(Path(trace).iterdir()).read_bytes())
+
+    def test_an_error_whose_text_is_hidden_is_still_linked(self):
+        for name in ("hides_the_error", "masks_the_error"):
+            with self.subTest(name):
+                self.expect(self.trace(python(name)), cause=TOO_LARGE, confidence="likely")
+        self.expect(self.trace(python("masks_another_error")), r"\Ano CUDA error")
+
+    def test_a_frameworks_own_class_keeps_its_arguments(self):
+        self.expect(self.trace(python("triton_refuses")), cause="launch-shared-memory-too-large", confidence="proven")
+
+    def test_an_error_in_a_group_is_linked_in_every_python(self):
+        for interpreter in PYTHONS:
+            with self.subTest(interpreter):
+                trace = self.trace(python("group_holds_the_error", interpreter=interpreter))
+                self.expect(trace, cause=TOO_LARGE, confidence="proven", states=["DriverError"])
+
+    def test_a_group_proves_no_more_than_its_members(self):
+        self.expect(self.trace(python("group_is_only_being_handled")), cause=TOO_LARGE, confidence="likely")
+        self.expect(self.trace(python("group_holds_other_errors")), r"\Ano CUDA error", r"within +\w*ExceptionGroup")
+
+    def test_a_native_exceptions_own_what_does_not_run_again(self):
+        self.expect(self.trace(native("throws_with_its_own_what")), cause=TOO_LARGE, confidence="likely")
+        self.expect(self.trace(native("throws_a_frameworks_error")), cause=TOO_LARGE, confidence="proven")
+
     def test_without_the_python_hook_a_link_is_only_likely(self):
         self.environment["CUDATRACE_DISABLE"] = " Python, SIGNALS ,,counter"
         trace = self.trace(python("raises_the_error"))

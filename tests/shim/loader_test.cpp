@@ -32,6 +32,26 @@ TEST_F(Loader, AConstructorMayWaitForAThreadThatCallsCuda) {
   EXPECT_GT(find_id(trace.stacks, calls_to(trace, "cuInit").at(0)->stack)->frames.all().size(), 1U);
 }
 
+TEST_F(Loader, ALibraryIsNotCalledWhileItIsBeingLoadedOrUnloaded) {
+  box.variables["WORKLOAD_PLUGIN"] = built("programs/plugins/libslow_python.so");
+  expect_unchanged(workload("works_while_python_comes_and_goes"), "ok");
+  EXPECT_EQ(std::ranges::count(only_trace().host_facts, "3.12.0", &HostFact::value), 1);
+}
+
+TEST_F(Loader, ImportsAreNotWrittenWhileTheyAreBeingRelocated) {
+  expect_unchanged(loader_probe({"plugins", "deep", "libresolver_looks_up.so"}), "resolved 84");
+}
+
+TEST_F(Loader, AMonitorThatAsksForTheDriversVersionLeavesNoTrace) {
+  for (const char* driver : {"version=13000", "missing"}) {
+    box.variables["FAKE_DRIVER"] = driver;
+    expect_unchanged(loader_probe({"plugins", "libnvidia-monitor.so"}), "version");
+  }
+  EXPECT_TRUE(box.trace_files().empty());
+  box.trace(loader_probe({"plugins", "libmonitor.so"}));
+  EXPECT_EQ(box.trace_files().size(), 1U);
+}
+
 TEST_F(Loader, APluginThatNeedsANewerDriverFailsToLoad) {
   expect_unchanged(loader_probe({"plugins", "libneeds_new_driver.so"}), "parameter 1");
   EXPECT_EQ(calls_to(only_trace(), "cuFuncGetParamInfo").size(), 1U);

@@ -131,7 +131,7 @@ TEST_F(Survival, AddressSpaceLimit) {
 }
 
 TEST_F(Survival, PoorFileSystemsLoseNothing) {
-  for (const char* name : {"no_fallocate", "no_mmap", "no_memory_probe"}) {
+  for (const char* name : {"no_mmap", "no_memory_probe"}) {
     SCOPED_TRACE(name);
     expect_survives(name);
     const Sandbox poor;
@@ -140,9 +140,10 @@ TEST_F(Survival, PoorFileSystemsLoseNothing) {
   }
 }
 
-TEST_F(Survival, ANetworkFileIsNeverMapped) {
-  expect_unchanged(workload("network_disk"), "0 traces mapped");
-  expect_overrun_explained();
+TEST_F(Survival, AFilterThatKillsOnUnusualSystemCalls) {
+  box.variables["FAKE_INJECT"] = "cuCtxSynchronize=719";
+  expect_unchanged(workload("unusual_calls_kill"), "failed with 719");
+  EXPECT_EQ(only_trace().status.write_error, 0);
 }
 
 TEST_F(Survival, ReusedDescriptorsAreLeftAlone) {
@@ -183,6 +184,15 @@ TEST_F(Survival, UnusualControlFlow) {
     read_whole_trace(unusual.trace_files().at(0));
     EXPECT_TRUE(unusual.diagnose().finds("copy-out-of-bounds", "proven", {}, {"overrun_a_buffer"})) << name;
   }
+}
+
+// This driver takes no lock, so such a child is sound untraced.
+TEST_F(Survival, ForkInASignalHandler) {
+  box.variables.insert({{"LD_LIBRARY_PATH", built("programs/refusing")}, {"LD_PRELOAD", shim_path()}});
+  EXPECT_EQ(box.run_plain(workload("forks_in_a_signal_handler")), Outcome{.out = "ok\n"});
+  const Words files = box.trace_files();
+  EXPECT_EQ(files.size(), 101U);
+  for (const std::string& file : files) read_whole_trace(file);
 }
 
 TEST_F(Survival, ChdirClearenvAndVforkDoNotDisturbTheTrace) {

@@ -209,6 +209,23 @@ TEST_F(Judging, DeathOrALongWaitInsideACallIsNamed) {
   EXPECT_EQ(verdicts(story.exit(0).report()), "");
 }
 
+TEST_F(Judging, AStaleTraceShowsOnlyAWaitThatHadLongBeenOpen) {
+  story.launch(story.kernel("spin"));
+  story.writer.record(
+      format::Thread{.ring = 1, .thread = 100, .driver = {story.now, story.function("cuCtxSynchronize")}});
+  story.process.flags = format::Process::kBuffered;
+  story.status = {.end = format::End::signalled,
+                  .code = SIGINT,
+                  .end_time = story.now + 60 * kSecond,
+                  .init_time = story.status.init_time};
+  for (const Time copied : {Time{0}, story.now, story.now + 10 * kSecond}) {
+    story.status.copied = copied;
+    EXPECT_EQ(verdicts(story.report()), "") << copied;
+  }
+  story.status.copied = story.status.end_time - kSecond;
+  EXPECT_NE(verdicts(story.report()), "");
+}
+
 TEST_F(Judging, NamesWhatWasDroppedOrUnseen) {
   story.status.dropped[static_cast<size_t>(format::Dropped::live_objects)] = 12;
   story.status.deep_bound_plugins = 1;

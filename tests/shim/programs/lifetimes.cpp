@@ -137,6 +137,26 @@ SCENARIO(calls_from_a_signal_handler) {
   CHECK(overrun_a_buffer());
 }
 
+// Each child returns from the handler into whatever it interrupted, and makes a few more calls.
+SCENARIO(forks_in_a_signal_handler) {
+  static volatile sig_atomic_t is_child = 0;
+  std::signal(SIGALRM, [](int) {
+    const int saved = errno;
+    const pid_t child = fork();
+    is_child = child == 0 ? 1 : 0;
+    int status = 0;
+    if (child != 0 && (waitpid(child, &status, 0) != child || status != 0)) _exit(9);
+    signals_seen = signals_seen + 1;
+    if (child != 0 && signals_seen < 100) ualarm(50 + signals_seen, 0);
+    errno = saved;
+  });
+  cuMemFree(1);
+  ualarm(50, 0);
+  while (signals_seen < 100 && is_child == 0) cuMemFree(1);
+  for (int call = 0; call < 2; ++call) cuMemFree(2);
+  if (is_child != 0) _exit(0);
+}
+
 // The fake runs a host function inside the call that enqueues it.
 SCENARIO(leaves_calls_sideways) {
   static std::jmp_buf outside;

@@ -83,3 +83,23 @@ SCENARIO(forks_and_unloads_beside_lookups) {
     fork_and_wait(open_and_close_plugin);
   }
 }
+
+// Each depth is a new stack, at which the shim looks for an interpreter.
+extern "C" [[gnu::visibility("default")]] void while_half_loaded() {
+  static int depth = 0;
+  const auto call_at = [](const auto& self, int left) -> void {
+    if (left == 0) CHECK(cuMemFree(allocate(64)));
+    if (left != 0) self(self, left - 1);
+    asm volatile("" ::: "memory");
+  };
+  start_threads(1, [&](const std::stop_token&) { call_at(call_at, ++depth); });
+}
+
+SCENARIO(works_while_python_comes_and_goes) {
+  open_device();
+  void* python = dlopen(std::getenv("WORKLOAD_PLUGIN"), RTLD_NOW);
+  CHECK(python == nullptr);
+  CHECK(cuMemFree(allocate(64)));
+  CHECK(dlclose(python));
+  while_half_loaded();
+}

@@ -70,6 +70,63 @@ __attribute__((constructor)) static void wait_for_thread(void) {
   pthread_join(thread, NULL);
 }
 
+#elif defined(SLOW_PYTHON)
+
+// It stands for libpython, and aborts when it is called before its constructor has ended or once its destructor has
+// begun. The program's function runs CUDA on another thread meanwhile.
+void while_half_loaded(void);
+static int is_ready;
+
+__attribute__((constructor)) static void load(void) {
+  while_half_loaded();
+  is_ready = 1;
+}
+
+__attribute__((destructor)) static void unload(void) {
+  is_ready = 0;
+  while_half_loaded();
+}
+
+static long checked(long answer) {
+  if (!is_ready) abort();
+  return answer;
+}
+
+const char* Py_GetVersion(void) { return (const char*)checked((long)"3.12.0 (main)"); }
+long Py_IsInitialized(void) { return checked(1); }
+long PyGILState_GetThisThreadState(void) { return checked(0); }
+long PyCode_Addr2Line(void) { return checked(0); }
+
+#elif defined(RESOLVER_LOOKS_UP)
+
+// The loader runs this resolver while it is relocating the library, and has more to write afterwards.
+static int answer(void) { return 42; }
+static __typeof__(answer)* choose(void) { return dlsym(RTLD_DEFAULT, "puts") != NULL ? answer : NULL; }
+static int chosen(void) __attribute__((ifunc("choose")));
+static int chosen_too(void) __attribute__((ifunc("choose")));
+
+void run(void) { printf("resolved %d\n", chosen() + chosen_too()); }
+
+#elif defined(MONITOR)
+
+// As NVML does, for nvidia-smi.
+void run(void) {
+  int version = 0;
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  if (driver != NULL) ((int (*)(int*))dlsym(driver, "cuDriverGetVersion"))(&version);
+  printf("version %d, error %d\n", version, dlerror() != NULL);
+}
+
+#elif defined(PROBES)
+
+#include <cuda.h>
+
+void run(void) {
+  CUdevice device = 0;
+  cuInit(0);
+  printf("probe %d\n", cuDeviceGet(&device, 99));
+}
+
 #elif defined(OPTIONAL_DRIVER)
 
 int cuInit(unsigned flags) __attribute__((weak));

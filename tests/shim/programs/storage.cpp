@@ -24,7 +24,11 @@ using namespace scenario;
 
 namespace {
 
-bool pretends_to_be_nfs = false;
+// Every folder whose path holds WORKLOAD_NETWORK passes for NFS.
+void disguise(const std::filesystem::path& path, struct statfs& status) {
+  const char* part = std::getenv("WORKLOAD_NETWORK");
+  if (part != nullptr && path.string().find(part) != std::string::npos) status.f_type = NFS_SUPER_MAGIC;
+}
 
 void install_filter(std::span<sock_filter> filter) {
   const sock_fprog program{static_cast<uint16_t>(filter.size()), filter.data()};
@@ -34,20 +38,24 @@ void install_filter(std::span<sock_filter> filter) {
 
 // The kernel itself refuses, however the shim makes the call. With `flags`, only calls with one in their fourth
 // argument.
-void refuse_system_call(unsigned number, unsigned error, unsigned flags = 0) {
+void filter_system_call(unsigned number, unsigned action, unsigned flags = 0) {
   std::array<sock_filter, 6> filter = {{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[3])),
       BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, flags, 0, static_cast<uint8_t>(flags != 0)),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+      BPF_STMT(BPF_RET | BPF_K, action),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   }};
   install_filter(filter);
 }
 
+void refuse_system_call(unsigned number, unsigned error, unsigned flags = 0) {
+  filter_system_call(number, SECCOMP_RET_ERRNO | error, flags);
+}
+
 void fill_disk() {
-  for (const unsigned call : {SYS_fallocate, SYS_pwrite64, SYS_pwritev}) refuse_system_call(call, ENOSPC);
+  for (const unsigned call : {SYS_pwrite64, SYS_pwritev}) refuse_system_call(call, ENOSPC);
 }
 
 void set_limit(__rlimit_resource resource, rlim_t value) {
@@ -116,7 +124,14 @@ void launch_in_a_steady_state(Caller call) {
 // These take the place of libc's for the whole process.
 extern "C" int fstatfs(int descriptor, struct statfs* status) noexcept {
   const auto result = static_cast<int>(syscall(SYS_fstatfs, descriptor, status));
-  if (pretends_to_be_nfs) status->f_type = NFS_SUPER_MAGIC;
+  std::error_code ignored;
+  disguise(std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor), ignored), *status);
+  return result;
+}
+
+extern "C" int statfs(const char* path, struct statfs* status) noexcept {
+  const auto result = static_cast<int>(syscall(SYS_statfs, path, status));
+  disguise(path, *status);
   return result;
 }
 
@@ -126,8 +141,12 @@ SCENARIO(healthy_disk) {
 
 SCENARIO(full_disk) { work_despite(fill_disk); }
 
-SCENARIO(no_fallocate) {
-  work_despite([] { refuse_system_call(SYS_fallocate, EOPNOTSUPP); });
+SCENARIO(unusual_calls_kill) {
+  for (const unsigned call : {SYS_fallocate, SYS_syslog, SYS_ftruncate, SYS_flock}) {
+    filter_system_call(call, SECCOMP_RET_KILL);
+  }
+  grow_trace();
+  CHECK(cuCtxSynchronize());
 }
 
 SCENARIO(no_mmap) {
@@ -160,10 +179,23 @@ SCENARIO(address_space_limit) {
 }
 
 SCENARIO(network_disk) {
-  pretends_to_be_nfs = true;
   grow_trace();
   std::printf("%zu traces mapped\n", mapped_traces());
   CHECK(overrun_a_buffer());
+}
+
+SCENARIO(works_then_idles) {
+  open_device();
+  CHECK(launch(kernel("empty"), {}));
+  CHECK(cuCtxSynchronize());
+  announce("idle");
+  pause();
+}
+
+SCENARIO(leaves_by_its_last_thread) {
+  open_device();
+  announce("leaving");
+  pthread_exit(nullptr);
 }
 
 // As a daemon does. Its own file then takes every number that the shim may have had.
