@@ -7,6 +7,8 @@ list(FILTER sources EXCLUDE REGEX "/analyzer/cli/")
 add_library(analyzer STATIC ${sources})
 add_streaming_demangler(analyzer)
 target_link_libraries(analyzer PUBLIC analyzer_libraries sanitizers)
+# Nothing refers to a file that holds only a table of constraints, so an ordinary link would leave it out.
+target_link_options(analyzer INTERFACE LINKER:--whole-archive $<TARGET_FILE:analyzer> LINKER:--no-whole-archive)
 
 # Apart from the verbs, so that tests can give it verbs of their own.
 add_library(command_line STATIC cli/command_line.cpp)

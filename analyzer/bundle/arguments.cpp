@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "analyzer/bundle/characters.h"
 #include "analyzer/bundle/secrets.h"
+#include "analyzer/support/characters.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "analyzer/bundle/characters.h"
+#include "analyzer/support/characters.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {

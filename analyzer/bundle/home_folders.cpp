@@ -1,6 +1,6 @@
 #include "analyzer/bundle/home_folders.h"
 
-#include "analyzer/bundle/characters.h"
+#include "analyzer/support/characters.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {

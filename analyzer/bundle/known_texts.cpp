@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "analyzer/bundle/characters.h"
 #include "analyzer/causes/error_codes.h"
-#include "analyzer/judge/mentions.h"
+#include "analyzer/model/process/messages.h"
+#include "analyzer/support/characters.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {
@@ -126,9 +126,10 @@ void KnownTexts::add_exact(std::string_view text) {
 std::vector<std::string_view> KnownTexts::parts_of(std::string_view line) const {
   std::vector<std::string_view> parts;
   const std::string lower = lower_case(line);
+  const Topics topics = topics_of(line);
   // The judge links a failed allocation to a line that gives its size.
-  const bool keeps_sizes =
-      knows_frameworks_ && speaks_of_memory(line) && (speaks_of_gpu(line) || contains(lower, "resource_exhausted"));
+  const bool keeps_sizes = knows_frameworks_ && topics.has(Topic::memory) &&
+                           (topics.has(Topic::gpu) || contains(lower, "resource_exhausted"));
   for (const std::string_view word : split(lower, ' ')) {
     if (contains(word, "/")) continue;
     for (size_t i = 0; i < word.size(); ++i) {
@@ -156,13 +157,6 @@ std::vector<std::string_view> KnownTexts::parts_of(std::string_view line) const 
   if (const auto assertion = knows_frameworks_ ? device_assertion_in(line) : std::nullopt) parts.push_back(*assertion);
   std::ranges::sort(parts, {}, [](std::string_view part) { return part.data(); });
   return parts;
-}
-
-bool speaks_of_memory(std::string_view line) {
-  const std::string lower = lower_case(line);
-  return std::ranges::any_of(split(lower, ' '), [](std::string_view word) {
-    return !contains(word, "/") && (contains(word, "memory") || contains(word, "alloc") || contains(word, "exhausted"));
-  });
 }
 
 }  // namespace cudatrace

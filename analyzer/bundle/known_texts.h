@@ -31,7 +31,4 @@ class KnownTexts {
   bool knows_frameworks_ = false;
 };
 
-// The line has a word such as "memory" or "allocate", outside any path.
-bool speaks_of_memory(std::string_view line);
-
 }  // namespace cudatrace

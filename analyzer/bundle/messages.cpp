@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "analyzer/bundle/characters.h"
-#include "analyzer/judge/mentions.h"
+#include "analyzer/model/process/messages.h"
+#include "analyzer/support/characters.h"
 #include "analyzer/support/text.h"
 #include "shim/format/ending.h"
 #include "shim/format/loading.h"
@@ -14,18 +14,6 @@ namespace {
 constexpr std::string_view kCutMark = "...";
 // Many lines of a log share a shorter start.
 constexpr size_t kShortestExcerpt = 40;
-
-std::vector<std::string> subjects_of(std::string_view line) {
-  std::vector<std::string> subjects;
-  const bool is_about_gpu = speaks_of_gpu(line);
-  if (is_about_gpu) subjects.emplace_back("the GPU");
-  if (is_about_gpu && contains(line, "CUDA")) subjects.emplace_back("CUDA");
-  if (is_about_gpu && contains(lower_case(line), "nccl")) subjects.emplace_back("NCCL");
-  if (speaks_of_memory(line)) subjects.emplace_back("memory");
-  if (contains(line, "forked")) subjects.emplace_back("a forked child");
-  if (speaks_of_building(line)) subjects.emplace_back("a build");
-  return subjects;
-}
 
 bool is_punctuation(std::string_view text) {
   constexpr size_t kLongest = 4;
@@ -128,11 +116,10 @@ std::string MessageFilter::known_part(std::string_view line) const {
   return kept;
 }
 
-std::string with_lost_subjects(std::string_view line, std::string kept) {
-  std::vector<std::string> lost = subjects_of(line);
-  for (const std::string& subject : subjects_of(kept)) std::erase(lost, subject);
-  if (lost.empty()) return kept;
-  const std::string mark = fmt::format("{}; about {})", kMarkStart, joined(lost, ", "));
+std::string with_lost_topics(std::string_view line, std::string kept) {
+  const Topics lost{topics_of(line) & ~topics_of(kept)};
+  if (lost.none()) return kept;
+  const std::string mark = fmt::format("{}; about {})", kMarkStart, names_of(lost));
   const size_t at = kept.rfind(kWithheldText);
   return at != std::string::npos ? kept.replace(at, kWithheldText.size(), mark) : kept + ' ' + mark;
 }

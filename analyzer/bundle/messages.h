@@ -50,7 +50,7 @@ class MessageFilter {
 
 // What was kept of the line, with a mark that names, in our own words, each subject that the judge would have found in
 // the rest. So a copy is judged as its trace was.
-std::string with_lost_subjects(std::string_view line, std::string kept);
+std::string with_lost_topics(std::string_view line, std::string kept);
 
 // As each line that an earlier bundle left out is.
 bool is_only_a_mark(std::string_view line);

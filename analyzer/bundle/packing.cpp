@@ -4,10 +4,10 @@
 #include <set>
 #include <span>
 
-#include "analyzer/bundle/characters.h"
 #include "analyzer/bundle/zip.h"
 #include "analyzer/inputs/archives.h"
 #include "analyzer/render/phrases.h"
+#include "analyzer/support/characters.h"
 #include "analyzer/support/terminal.h"
 #include "analyzer/support/text.h"
 #include "analyzer/trace/liveness.h"

@@ -9,9 +9,9 @@
 #include <random>
 
 #include "analyzer/bundle/byte_lists.h"
-#include "analyzer/bundle/characters.h"
 #include "analyzer/bundle/home_folders.h"
 #include "analyzer/bundle/secrets.h"
+#include "analyzer/support/characters.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "analyzer/bundle/characters.h"
+#include "analyzer/support/characters.h"
 #include "analyzer/support/text.h"
 
 namespace cudatrace {

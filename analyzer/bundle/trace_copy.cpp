@@ -290,7 +290,7 @@ class TraceCopier {
     if (options_.redactor != nullptr)
       kept = options_.redactor->text(kept, is_whole ? TextKind::message : TextKind::prose);
     if (is_whole && !is_only_a_mark(line)) result_.message_lines.insert(kept);
-    return with_lost_subjects(line, std::move(kept));
+    return with_lost_topics(line, std::move(kept));
   }
 
   void add_device_code(const ImageRecord& image) {

@@ -45,12 +45,6 @@ JobRule gpu_unused_rule(), ranks_share_gpu_rule(), ranks_diverge_rule();
 
 namespace {
 
-// A function's static exists from its first use, in whatever order the files are initialised.
-std::vector<CauseEntry>& added_causes() {
-  static std::vector<CauseEntry> entries;
-  return entries;
-}
-
 template <class Rules, class View>
 auto all_answers(const Rules& rules, const View& view) {
   decltype(rules[0](view)) all;
@@ -81,14 +75,5 @@ std::vector<std::string> ruled_out(const Failure& failure) { return all_answers(
 std::vector<Diagnosis> observe(const Process& process) { return all_answers(kObservers, process); }
 
 std::vector<JobRule> job_rules() { return {gpu_unused_rule(), ranks_share_gpu_rule(), ranks_diverge_rule()}; }
-
-// Whatever links the catalogue links this file, and with it every rule and so every cause.
-Cause add_cause(CauseEntry entry) {
-  const auto key = [](const CauseEntry& of) { return std::pair(of.family.order, of.id); };
-  const auto next = std::ranges::upper_bound(added_causes(), key(entry), {}, key);
-  return {added_causes().insert(next, std::move(entry))->id};
-}
-
-const std::vector<CauseEntry>& catalogue() { return added_causes(); }
 
 }  // namespace cudatrace

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "analyzer/judge/ending_summary.h"
-#include "analyzer/judge/mentions.h"
 #include "analyzer/judge/summary.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/roles.h"
@@ -28,9 +27,8 @@ bool parent_got_past(const Process& process) {
   for (const Peer* ancestor : process.job().ancestors_of(process.peer())) {
     if (ancestor->is_compiler()) continue;
     const Ending ending = own_ending(process.job(), *ancestor);
-    const auto is_about_build = [](const Raised& it) { return speaks_of_building(it.type + " " + it.message); };
-    const bool failed_otherwise = ending.exception() != nullptr && explains_itself(ending) &&
-                                  std::ranges::none_of(*ending.raised, is_about_build);
+    const bool failed_otherwise =
+        ending.exception() != nullptr && explains_itself(ending) && !speaks_of(*ending.raised, Topic::build);
     return ancestor->exited_cleanly() || failed_otherwise;
   }
   return false;

@@ -99,8 +99,7 @@ class LinkSearch {
       const bool same_place = &raiser == &failure_->process->peer() && raised_at_the_call(raised, *failure_);
       Link link = by_exception(raised, fresh, same_place);
       if (!link) continue;
-      if (!raised.is_direct && !std::ranges::any_of(lines_of(chain[0]), speaks_of_gpu))
-        link.confidence = Confidence::likely;
+      if (!raised.is_direct && !chain[0].topics.has(Topic::gpu)) link.confidence = Confidence::likely;
       if (link.confidence == Confidence::proven) return link;
       if (!first) first = link;
     }
@@ -238,9 +237,7 @@ Link link_of(const Incident& incident, const Standing& standing, const Aftermath
 bool explains_itself(const Ending& ending) {
   const RaisedChain* chain = ending.exception();
   if (chain == nullptr) return ending.is(Ending::State::killed);
-  return std::ranges::none_of(*chain, [](const Raised& raised) {
-    return is_vague(raised) || std::ranges::any_of(lines_of(raised), speaks_of_gpu);
-  });
+  return std::ranges::none_of(*chain, is_vague) && !speaks_of(*chain, Topic::gpu);
 }
 
 }  // namespace cudatrace

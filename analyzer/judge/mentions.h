@@ -17,10 +17,4 @@ bool names_request(std::string_view line, const Failure& failure);
 // The line is about the GPU or, for an allocation, about memory; or it gives the failure's number as an error code.
 bool hints_at_failure(std::string_view line, const Failure& failure, Stake stake);
 
-// The line has a word such as CUDA, GPU or cuDNN, outside any path.
-bool speaks_of_gpu(std::string_view line);
-
-// The line is about a compiler, a build or a child process.
-bool speaks_of_building(std::string_view line);
-
 }  // namespace cudatrace

@@ -14,7 +14,7 @@ std::string known_part(std::string_view line, Messages level = Messages::known) 
   story.writer.item(ItemType::text, "/opt/libnvrtc.so: file too short");
   MessageFilter filter({}, level);
   filter.learn(Trace("trace", story.bytes()));
-  return with_lost_subjects(line, filter.known_part(line));
+  return with_lost_topics(line, filter.known_part(line));
 }
 
 TEST(Messages, OnlyWhatOthersWroteStays) {

@@ -20,9 +20,6 @@ constexpr size_t kBreachesShown = 3;
 constexpr int kArgumentsTraced = 32;
 constexpr uint64_t kSetSize = 64;
 
-// Nothing else names the files of these tables, so the linker would leave them out.
-[[gnu::used]] const Cause* const kLinked[] = {&kTensorMapInvalid, &kTextureInvalid};
-
 bool is_argument(const Value& value) { return value.argument != nullptr && !value.is_derived; }
 bool is_signed(const Value& value) { return is_argument(value) && value.argument->column.form == Function::kSigned; }
 

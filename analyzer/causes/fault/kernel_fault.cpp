@@ -9,6 +9,7 @@
 #include "analyzer/causes/fault/candidates_text.h"
 #include "analyzer/causes/fault/copy_fault.h"
 #include "analyzer/causes/fault/core_dump_text.h"
+#include "analyzer/causes/fault/fault.h"
 #include "analyzer/causes/fault/fault_kinds.h"
 #include "analyzer/causes/fault/lone_kernel.h"
 #include "analyzer/causes/fault/ranking.h"

@@ -1,5 +1,4 @@
 #include <charconv>
-#include <cmath>
 #include <map>
 
 #include "analyzer/causes/memory/memory.h"
@@ -61,24 +60,6 @@ const Raised* raised_after(const Failure& failure) {
     }
   }
   return nullptr;
-}
-
-// The size in "... to allocate 4.00GiB" or "... allocating 4,096 bytes". It is 0 when the message gives none.
-uint64_t bytes_asked_in(std::string_view message) {
-  constexpr std::string_view kUnits[] = {"b", "kib", "mib", "gib", "tib", "pib"};
-  constexpr size_t kLongestSize = 32;
-  constexpr double kLargest = 0x1p63;
-  const size_t space = message.find(' ', message.find("allocat"));
-  if (space == std::string_view::npos) return 0;
-  std::string text = lower_case(message.substr(space, kLongestSize));
-  std::erase_if(text, [](char c) { return c == ' ' || c == ','; });
-  double number = 0;
-  const std::string_view unit = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
-  for (int power = 0; const std::string_view name : kUnits) {
-    const double bytes = std::ldexp(number, 10 * power++);
-    if (unit.starts_with(name) && bytes > 0) return static_cast<uint64_t>(std::min(bytes, kLargest));
-  }
-  return 0;
 }
 
 // The GPU from which a framework's pool had taken the most by that time, and how much. The GPU is null for none.
@@ -185,7 +166,8 @@ std::optional<Diagnosis> unseen_pool_refused(const Failure& failure) {
     if (sign.empty() || !contains(raised.message, sign) || pool_met_full_gpu(process, framework)) continue;
     const auto [device, reserved] = largest_pool(process, framework, raised.time);
     if (device == nullptr) continue;
-    Diagnosis found = blame_pool(framework, reserved, device->memory_bytes, bytes_asked_in(raised.message));
+    const auto asked = sizes_in(raised.message.substr(std::min(raised.message.find("allocat"), raised.message.size())));
+    Diagnosis found = blame_pool(framework, reserved, device->memory_bytes, asked.empty() ? 0 : asked.front().bytes());
     found.because("CUDA refused nothing. The pool refused by itself:").rows = {
         {std::string(lines_of_text(raised.message).front())}};
     found.fact("pool_reserved_bytes", reserved);

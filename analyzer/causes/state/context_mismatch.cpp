@@ -41,19 +41,19 @@ bool needs_one_context(const Failure& failure) {
   return kind == Effect::launch || kind == Effect::lookup || is_about_events(failure.innermost());
 }
 
-Diagnosis mismatch_finding(const Failure& failure, const Belonging& first, const Belonging& second) {
+Diagnosis mismatch_finding(const Failure& failure, const ContextUse& first, const ContextUse& second) {
   const Process& process = *failure.process;
   const bool two_gpus = first.context->device != second.context->device;
-  const auto owner = [&](const Belonging& named, std::string_view context) {
+  const auto owner = [&](const ContextUse& named, std::string_view context) {
     return two_gpus ? fmt::format("GPU {}", named.context->device) : std::string(context);
   };
   const bool is_current = second.kernel == nullptr && second.object == nullptr;
   Diagnosis found(two_gpus ? kDeviceMismatch : kContextMismatch, Confidence::proven, "{} used {} of {} {}",
-                  failure.name(), belonging_label(first), owner(first, "one context"),
+                  failure.name(), use_label(first), owner(first, "one context"),
                   is_current ? fmt::format("while {} was current", owner(second, "another"))
-                             : fmt::format("with {} of {}", belonging_label(second), owner(second, "another")));
+                             : fmt::format("with {} of {}", use_label(second), owner(second, "another")));
   if (two_gpus) {
-    for (const Belonging* named : {&first, &second}) {
+    for (const ContextUse* named : {&first, &second}) {
       if (named->object != nullptr) {
         add_moment(found, process, fmt::format("That {} was made", object_noun(named->object->kind)),
                    named->object->created);
@@ -76,8 +76,8 @@ std::optional<Diagnosis> owner_mismatch(const Failure& failure) {
   if (!failure.has_result({result::kInvalidHandle, result::kInvalidContext}) || !needs_one_context(failure)) {
     return std::nullopt;
   }
-  std::vector<Belonging> named = belongings_of(Attempt(failure));
-  std::erase_if(named, [&](const Belonging& entry) {
+  std::vector<ContextUse> named = context_uses_of(Attempt(failure));
+  std::erase_if(named, [&](const ContextUse& entry) {
     const bool usable =
         entry.object == nullptr || (!is_addressable(entry.object->kind) && is_alive(*entry.object, failure.time));
     return entry.context == nullptr || !usable;
@@ -86,7 +86,7 @@ std::optional<Diagnosis> owner_mismatch(const Failure& failure) {
   const bool among_themselves = named.size() > 1 && is_about_events(failure.innermost());
   const Object* current = failure.process->objects().latest(ObjectKind::context, failure.context, failure.time);
   if (current != nullptr && !among_themselves) named.push_back({.context = current});
-  for (const Belonging& other : named) {
+  for (const ContextUse& other : named) {
     if (other.context->handle != named.front().context->handle) return mismatch_finding(failure, named.front(), other);
   }
   return std::nullopt;

@@ -51,7 +51,7 @@ std::optional<Diagnosis> framework_refused_after_fork(const Failure& failure) {
   if (cuda_start(process).time == 0) return std::nullopt;
   for (const Raised& raised : *failure.as<RaisedChain>()) {
     for (const std::string_view line : lines_of_text(raised.message)) {
-      if (!contains(line, "CUDA") || !contains(line, "forked")) continue;
+      if (const Topics topics = topics_of(line); !topics.has(Topic::cuda) || !topics.has(Topic::fork)) continue;
       Diagnosis found = forked_too_late(process, raised.kind == Raised::Kind::python_exception);
       found.because("The framework refused by itself:").rows = {{std::string(line)}};
       found.stack = process.stack(raised.stack);

@@ -6,7 +6,7 @@
 
 namespace cudatrace {
 
-std::string belonging_label(const Belonging& named) {
+std::string use_label(const ContextUse& named) {
   if (named.object != nullptr) return indefinite_noun(named.object->kind);
   return named.kernel->name.empty() ? "a kernel" : "kernel " + short_name(kernel_name(named.kernel));
 }
@@ -17,11 +17,11 @@ std::vector<std::string> context_checks(const Failure& failure) {
   return {"a live context was current on the thread"};
 }
 
-std::vector<Belonging> belongings_of(const Attempt& attempt) {
+std::vector<ContextUse> context_uses_of(const Attempt& attempt) {
   using enum ObjectKind;
   constexpr ObjectKind kKindsWithContext[] = {stream, event, module, array, context};
   const Objects& objects = attempt.process().objects();
-  std::vector<Belonging> found;
+  std::vector<ContextUse> found;
   if (const Kernel* kernel = attempt.failure().kernel(); kernel != nullptr && kernel->context != 0) {
     found.push_back({.kernel = kernel, .context = objects.latest(context, kernel->context, kernel->time)});
   }

@@ -19,12 +19,12 @@ const Cause kUsedAfterReset = add_cause({
 
 namespace {
 
-Diagnosis reset_finding(const Failure& failure, const Belonging& victim, const Moment& end) {
+Diagnosis reset_finding(const Failure& failure, const ContextUse& victim, const Moment& end) {
   const Process& process = *failure.process;
   // The C library may have given the addresses of dead host memory out again.
   const bool on_host = victim.object != nullptr && is_pinned(victim.object->kind);
   Diagnosis found(kUsedAfterReset, on_host ? Confidence::likely : Confidence::proven,
-                  "{} used {} that {} had destroyed", failure.name(), belonging_label(victim), process.name_of(end));
+                  "{} used {} that {} had destroyed", failure.name(), use_label(victim), process.name_of(end));
   found.subject = moment_label(process, end);
   if (victim.object != nullptr) add_moment(found, process, "It was made", victim.object->created);
   add_moment(found, process, "Its context, with everything in it, was destroyed", end);
@@ -51,7 +51,7 @@ std::optional<Diagnosis> used_after_reset(const Attempt& attempt) {
     return std::nullopt;
   }
   const Process& process = *failure.process;
-  for (const Belonging& named : belongings_of(attempt)) {
+  for (const ContextUse& named : context_uses_of(attempt)) {
     const Object* object = named.object != nullptr ? named.object : named.context;
     if (object != nullptr && !is_alive(*object, failure.time) && ends_context(process, object->ended)) {
       return reset_finding(failure, named, object->ended);

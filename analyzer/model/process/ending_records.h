@@ -1,10 +1,12 @@
 // What a trace holds about the end of its program, copied out so that other processes of the job can consult it.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "analyzer/model/process/messages.h"
 #include "analyzer/trace/trace.h"
 #include "shim/format/ending.h"
 
@@ -13,6 +15,7 @@ namespace cudatrace {
 struct Raised : format::Raised {
   std::string type;  // "KeyError", "std::runtime_error"; empty for an assertion or an abort
   std::string message;
+  Topics topics = topics_of(type + " " + message);
   // It is the exception itself, or came to it through causes and groups alone. Otherwise it was only being handled.
   bool is_direct = true;
 
@@ -22,6 +25,10 @@ struct Raised : format::Raised {
 
 // An exception, and then those that are chained to it. The members of a group come before the group.
 using RaisedChain = std::vector<Raised>;
+
+inline bool speaks_of(const RaisedChain& chain, Topic topic) {
+  return std::ranges::any_of(chain, [&](const Raised& raised) { return raised.topics.has(topic); });
+}
 
 struct LastWords : format::LastWords {
   std::string text;

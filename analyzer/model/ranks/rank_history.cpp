@@ -81,12 +81,6 @@ Time last_time_to_trust(const Process& process, Time gave_up) {
   return cut_short != calls.end() ? cut_short->start : gave_up;
 }
 
-// Frameworks word their timeouts in many ways, but each names NCCL.
-bool speaks_of_nccl(const RaisedChain& chain) {
-  return std::ranges::any_of(chain,
-                             [](const Raised& it) { return contains(lower_case(it.type + it.message), "nccl"); });
-}
-
 Id last_stack_of_main_thread(const Trace& trace) {
   Id of_any_thread = 0;
   for (const Call& call : trace.calls | std::views::reverse) {
@@ -174,8 +168,12 @@ void RankHistory::read_last_moments(const Process& process) {
   for (const RaisedChain& chain : peer_->endings.raised) {
     if (chain.front().scope != Raised::Scope::process || first_raised != nullptr) continue;
     first_raised = &chain.front();
-    if (speaks_of_nccl(chain)) give_up_at(first_raised->time);
-    if (!speaks_of_nccl(chain)) own_error = first_raised;
+    // Frameworks word their timeouts in many ways, but each names NCCL.
+    if (speaks_of(chain, Topic::nccl)) {
+      give_up_at(first_raised->time);
+    } else {
+      own_error = first_raised;
+    }
   }
   for (const Membership& membership : memberships) {
     if (trace.function(membership.ended.function).is(Trait::aborts)) give_up_at(membership.ended.time);
