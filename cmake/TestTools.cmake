@@ -4,11 +4,12 @@
 #   CUDATRACE_NVCC           nvcc 13
 #   CUDATRACE_CUDA_INCLUDE   its headers
 #   CUDATRACE_CUDA_LIB       its folder of libraries: cudart, NVRTC, nvJitLink, CUPTI. It need not have stubs/.
+#   CUDATRACE_PYTEST         pytest 8 or later
+#   CUDATRACE_PYTHONS        a list: those of CPython 3.9 to 3.15 that were found, or else python3 alone
 # Empty when absent, and then their tests skip:
 #   CUDATRACE_CUDART11, CUDATRACE_CUDART12   shared cudart 11.8 and 12.x; their headers are in ../include
 #   CUDATRACE_CUOBJDUMP, CUDATRACE_MPIRUN, CUDATRACE_CHROMIUM, CUDATRACE_JEMALLOC, CUDATRACE_VALGRIND, CUDATRACE_GO
 #   CUDATRACE_ONNXRUNTIME    a folder that holds ONNX Runtime's wheel for the CPU, with numpy
-#   CUDATRACE_PYTHONS        a list: those of CPython 3.9 to 3.15 that were found
 #   CUDATRACE_DUCKDB_PYTHON  a Python that can import duckdb
 
 option(CUDATRACE_REQUIRE_TOOLS "Fail, rather than skip tests, when an optional test tool is missing" OFF)
@@ -60,6 +61,7 @@ string(REGEX MATCH "#\\$ TOP=([^\n]*)" _ "${settings}")
 get_filename_component(toolkit "${CMAKE_MATCH_1}" ABSOLUTE)
 find_path(CUDATRACE_CUDA_INCLUDE cuda.h PATHS ${toolkit}/include NO_DEFAULT_PATH NO_CACHE REQUIRED)
 find_path(CUDATRACE_CUDA_LIB libcudart.so.13 PATHS ${toolkit}/lib64 ${toolkit}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
+find_program(CUDATRACE_PYTEST pytest HINTS ${deps}/venv/bin NO_CACHE REQUIRED)
 
 find_optional(library CUDATRACE_CUDART11 libcudart.so.11.0 HINTS ${deps}/cudart11/nvidia/cuda_runtime/lib)
 find_optional(library CUDATRACE_CUDART12 libcudart.so.12 HINTS ${deps}/cudart12/nvidia/cuda_runtime/lib)
@@ -80,4 +82,11 @@ if(NOT DEFINED CUDATRACE_PYTHONS)
     find_working_python(python ctypes ${deps}/python3.${minor}/bin/python3.${minor} python3.${minor})
     list(APPEND CUDATRACE_PYTHONS ${python})
   endforeach()
+endif()
+# With an empty list, the tests for each Python would pass and check nothing.
+if(NOT CUDATRACE_PYTHONS)
+  find_working_python(CUDATRACE_PYTHONS ctypes python3)
+endif()
+if(NOT CUDATRACE_PYTHONS)
+  message(FATAL_ERROR "The tests need a Python that can import ctypes")
 endif()

@@ -9,6 +9,14 @@ target_link_libraries(GTest::gtest INTERFACE sanitizers)
 set(CMAKE_C_FLAGS_RELEASE "")
 set(CMAKE_CXX_FLAGS_RELEASE "")
 
+# Registers a pytest file of the current folder as one test. Further arguments are its variables, as NAME=value.
+function(add_pytest_suite name file)
+  list(JOIN CUDATRACE_PYTHONS ":" pythons)
+  add_test(NAME ${name} COMMAND ${CUDATRACE_PYTEST} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT
+    BUILD=${PROJECT_BINARY_DIR} PYTHONS=${pythons} PYTHONDONTWRITEBYTECODE=1 ${ARGN})
+endfunction()
+
 # Each folder with a CMakeLists.txt is a suite or a fixture.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)

@@ -1,6 +1,5 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 add_library(attach_plugin MODULE plugin.c)
 add_library(attach_cuda_plugin MODULE cuda_plugin.c)
@@ -53,10 +52,6 @@ add_executable(attach_tests seccomp_test.cpp tracee_test.cpp)
 target_link_libraries(attach_tests PRIVATE analyzer GTest::gtest_main)
 add_test(NAME attach.units COMMAND attach_tests)
 
-list(JOIN CUDATRACE_PYTHONS ":" pythons)
 foreach(suite harm refusals recording seccomp stacks)
-  add_test(NAME attach.${suite} COMMAND Python3::Interpreter -B -m unittest test_${suite}
-    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_property(TEST attach.${suite} PROPERTY ENVIRONMENT
-    BUILD=${PROJECT_BINARY_DIR} PYTHONS=${pythons} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support)
+  add_pytest_suite(attach.${suite} test_${suite}.py)
 endforeach()

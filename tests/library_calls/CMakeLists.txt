@@ -1,4 +1,3 @@
-find_package(Python3 REQUIRED)
 find_optional(library CUDATRACE_CURAND libcurand.so.10 HINTS ${CUDATRACE_CUDA_LIB} ${deps}/curand/nvidia/cu13/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -36,9 +35,7 @@ add_executable(cublas_caller caller.c)
 target_link_libraries(cublas_caller PRIVATE fake_driver)
 shape_library_caller(cublas_caller 13)
 
-add_test(NAME library_calls COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_library_calls.py)
-set_tests_properties(library_calls PROPERTIES
-  ENVIRONMENT "BUILD=${PROJECT_BINARY_DIR};FIXTURES=${CMAKE_CURRENT_BINARY_DIR};CURAND=${CUDATRACE_CURAND}")
+add_pytest_suite(library_calls test_library_calls.py FIXTURES=${CMAKE_CURRENT_BINARY_DIR} CURAND=${CUDATRACE_CURAND})
 
 add_executable(library_failures_test failures_test.cpp)
 target_link_libraries(library_failures_test PRIVATE story GTest::gtest_main)

@@ -1,13 +1,8 @@
-find_package(Python3 REQUIRED)
 add_executable(loading_host host.c)
 target_link_libraries(loading_host PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(loading_host fakes shim cudatrace)
 
-set(variables BUILD=${PROJECT_BINARY_DIR} HOST=$<TARGET_FILE:loading_host> CC=${CMAKE_C_COMPILER}
-              ONNXRUNTIME=${CUDATRACE_ONNXRUNTIME}
-              WHEEL_PYTHON=${CUDATRACE_DUCKDB_PYTHON})
-add_test(NAME loading COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_loading.py)
-set_tests_properties(loading PROPERTIES ENVIRONMENT "${variables}")
+add_pytest_suite(loading test_loading.py CC=${CMAKE_C_COMPILER} ONNXRUNTIME=${CUDATRACE_ONNXRUNTIME})
 
 set(cubin ${CMAKE_CURRENT_BINARY_DIR}/empty.cubin)
 add_custom_command(OUTPUT ${cubin} VERBATIM COMMAND ${CUDATRACE_NVCC} -arch=sm_90 -cubin -x cu /dev/null -o ${cubin})

@@ -1,6 +1,5 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 add_library(fake_nccl SHARED fake_nccl.c)
 set_target_properties(fake_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
@@ -18,5 +17,4 @@ add_library(late_clock MODULE late_clock.c)
 add_custom_target(rank_programs)
 add_dependencies(rank_programs linked_rank late_clock shim cudatrace)
 
-add_test(NAME ranks COMMAND Python3::Interpreter -B -m unittest test_ranks WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-set_property(TEST ranks PROPERTY ENVIRONMENT BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/support)
+add_pytest_suite(ranks test_ranks.py)

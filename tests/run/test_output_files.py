@@ -9,13 +9,14 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from commands import CUDATRACE, RUN, START_CUDA, python
+from commands import START_CUDA, python
+from sandbox import CUDATRACE, RUN
 
 each_verb = pytest.mark.parametrize("verb", ["report", "bundle"])
 
 
 @pytest.fixture
-def trace():
+def trace(box):
     bad_module = "cuda.cuModuleLoadData(ctypes.byref(context), b'.version 99.0\\n.target sm_90\\n.address_size 64\\n')"
     subprocess.run(RUN + python(START_CUDA + bad_module), capture_output=True, check=True)
 
@@ -95,9 +96,9 @@ def test_extract_writes_through_our_own_link_and_refuses_another_users(trace):
 
 
 @pytest.mark.parametrize(("chosen", "place"), [(None, "trace/core_%t_%h_%p.nvcudmp"), ("mine", "mine")])
-def test_a_core_dump_is_private_from_the_start_and_ends_up_where_it_belongs(monkeypatch, chosen, place):
+def test_a_core_dump_is_private_from_the_start_and_ends_up_where_it_belongs(box, chosen, place):
     if chosen:
-        monkeypatch.setenv("CUDA_COREDUMP_FILE", chosen)
+        os.environ["CUDA_COREDUMP_FILE"] = chosen
     as_the_driver = 'echo dump >"$CUDA_COREDUMP_FILE"; stat -c %a "${CUDA_COREDUMP_FILE%/*}"; umask'
     command = [CUDATRACE, "run", "--core", "-o", "trace", "--", "sh", "-c", as_the_driver]
     assert subprocess.run(command, capture_output=True, check=True, umask=0o022).stdout == b"700\n0022\n"

@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from commands import CUDATRACE, PATIENCE, RUN, START_CUDA
+from commands import START_CUDA
+from sandbox import CUDATRACE, PATIENCE, RUN
 
 HIDES_ITS_EXCEPTION = "sys.excepthook = lambda *_: None; raise KeyError('open' + 'sesame')"
 
@@ -25,13 +26,13 @@ def log_of(command):
 
 
 @pytest.mark.parametrize("ending", ["pass", "sys.exit(3)", HIDES_ITS_EXCEPTION])
-def test_a_log_gets_no_password(ending):
+def test_a_log_gets_no_password(box, ending):
     log = log_of(job(ending))
     assert "recorded in" in log
     assert "sesame" not in log
 
 
-def test_a_log_keeps_what_was_printed_and_says_where_the_rest_is():
+def test_a_log_keeps_what_was_printed_and_says_where_the_rest_is(box):
     log = log_of(job("raise KeyError('label')"))
     assert "the program ended with KeyError: 'label'" in log
     words = shlex.split(log.partition("To see it all: cudatrace ")[2].splitlines()[0])
@@ -39,12 +40,12 @@ def test_a_log_keeps_what_was_printed_and_says_where_the_rest_is():
 
 
 @pytest.mark.parametrize("in_ci", [False, True])
-def test_only_the_users_terminal_shows_the_whole_command(in_ci, monkeypatch, start):
-    monkeypatch.delenv("CI", raising=False)
+def test_only_the_users_terminal_shows_the_whole_command(box, in_ci):
+    os.environ.pop("CI", None)
     if in_ci:
-        monkeypatch.setenv("CI", "true")
+        os.environ["CI"] = "true"
     ours, theirs = os.openpty()
-    run = start(job("sys.exit(3)"), stderr=theirs)
+    run = box.start(job("sys.exit(3)"), stderr=theirs)
     os.close(theirs)
     shown = b""
     with contextlib.suppress(OSError):  # A terminal's end reads as an error.

@@ -8,7 +8,8 @@ import struct
 from pathlib import Path
 
 import pytest
-from commands import PATIENCE, RUN, python, state_of, wait_until
+from commands import python
+from sandbox import PATIENCE, RUN, state_of, wait_until
 
 # Prints the siginfo_t of each signal. The highest signal comes out of the kernel last, and so ends the list.
 LISTER = """
@@ -22,8 +23,8 @@ while (number := ctypes.CDLL(None).sigwaitinfo(every, info)) != signal.SIGRTMAX:
 
 
 class Lister:
-    def __init__(self, start):
-        self.job = start(RUN + python(LISTER))
+    def __init__(self, box):
+        self.job = box.start(RUN + python(LISTER))
         self.run = self.job.pid
         self.program = int(self.job.stdout.readline())
 
@@ -38,8 +39,8 @@ class Lister:
 
 
 @pytest.fixture
-def lister(start):
-    return Lister(start)
+def lister(box):
+    return Lister(box)
 
 
 def send_and_see_it_taken(pid, number):
@@ -49,11 +50,11 @@ def send_and_see_it_taken(pid, number):
         os.sched_yield()
 
 
-def test_signals_in_quick_succession_keep_their_order_and_number(start):
+def test_signals_in_quick_succession_keep_their_order_and_number(box):
     sent = [signal.SIGUSR2, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR1, signal.SIGHUP]
 
     def received():
-        lister = Lister(start)
+        lister = Lister(box)
         for number in sent:
             send_and_see_it_taken(lister.run, number)
         return lister.finish()
@@ -78,9 +79,9 @@ def test_signals_for_the_group_and_for_run_alone_each_arrive_once(lister):
     assert sorted(lister.finish()) == sorted(sent)
 
 
-def test_a_signal_for_each_process_in_turn_arrives_once(start):
+def test_a_signal_for_each_process_in_turn_arrives_once(box):
     def received(order):
-        lister = Lister(start)
+        lister = Lister(box)
         children = Path(f"/proc/{lister.run}/task/{lister.run}/children").read_text().split()
         for pid in [lister.run, *map(int, children)][::order]:
             os.kill(pid, signal.SIGRTMIN)
