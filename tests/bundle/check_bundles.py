@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Checks that a bundle gives the findings of its trace, for a sample of the scenarios or for the trace folders given.
 
-All the scenarios take over a minute, and are checked when CUDATRACE_TEST_ALL=1 is set.
+All the scenarios take over a minute, and are checked when CUDATRACE_TEST_ALL=1 is set. Otherwise the commit's hash
+chooses the share, so that a run of commits covers them all.
 
 The scenarios run with the build folder as their home. Redaction so renames it, and the bundle cannot reach a binary.
 """
@@ -13,6 +14,7 @@ import difflib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -68,10 +70,20 @@ def problems(build: Path, trace: Path, bundle: Path, symbols: list[str], secrets
                 yield from (f"{name} holds {secret}" for secret in secrets if secret.encode() in member)
 
 
-def record_scenarios(build: Path, folder: Path, every: str) -> list[Path]:
+def commit_number() -> int:
+    """It is 0 outside a checkout."""
+    try:
+        return int(subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=RUN_SCENARIOS.parent), 16)
+    except (OSError, subprocess.CalledProcessError):
+        return 0
+
+
+def record_scenarios(build: Path, folder: Path, every: int, share: int | None) -> list[Path]:
+    sample = [f"--every={every}", f"--share={commit_number() % every if share is None else share}"]
+    print("To check the same scenarios again:", shlex.join([__file__, str(build), *sample]), flush=True)
     environment = os.environ | {"HOME": str(build), "USER": USER}
     # Whether each report is right is the scenario's own test.
-    command = [sys.executable, RUN_SCENARIOS, build, "--fake", "--every", every, "--keep", folder]
+    command = [sys.executable, RUN_SCENARIOS, build, "--fake", *sample, "--keep", folder]
     subprocess.run(command, env=environment, check=False)
     return sorted(folder.glob("*/trace"))
 
@@ -81,13 +93,14 @@ def main() -> int:
     parser.add_argument("build", type=lambda text: Path(text).resolve())
     parser.add_argument("traces", nargs="*", type=Path)
     parser.add_argument("--symbols", help="a folder with the binaries of those traces")
-    every = "1" if os.environ.get("CUDATRACE_TEST_ALL") == "1" else "12"
-    parser.add_argument("--every", default=every, metavar="N", help="take only every Nth scenario")
+    every = 1 if os.environ.get("CUDATRACE_TEST_ALL") == "1" else 12
+    parser.add_argument("--every", type=int, default=every, metavar="N", help="take only every Nth scenario")
+    parser.add_argument("--share", type=int, metavar="K", help="and begin with the Kth (default: by the commit's hash)")
     options = parser.parse_intermixed_args()
     symbols = ["--symbols", options.symbols] if options.symbols else []
     failed = 0
     with tempfile.TemporaryDirectory(prefix="bundles-") as temporary:
-        traces = options.traces or record_scenarios(options.build, Path(temporary), options.every)
+        traces = options.traces or record_scenarios(options.build, Path(temporary), options.every, options.share)
         secrets = [] if options.traces else [USER, f"{options.build}/"]
 
         def check(number: int) -> list[str]:

@@ -132,7 +132,7 @@ class Runner:
     def run_all(self) -> list[bool]:
         together: list[Scenario] = []
         alone: list[Scenario] = []
-        for scenario in list(self.scenarios())[:: self.options.every]:
+        for scenario in list(self.scenarios())[self.options.share :: self.options.every]:
             (alone if scenario.alone and not self.options.fake else together).append(scenario)
         with ThreadPoolExecutor(self.options.jobs or (1 if self.options.fake else 8)) as pool:
             results = list(pool.map(self.passes, together))
@@ -148,6 +148,7 @@ def main() -> int:
     parser.add_argument("--keep", type=lambda text: Path(text).resolve(), help="a folder for the traces and reports")
     parser.add_argument("--show", action="store_true", help="print each report")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="run only every Nth scenario")
+    parser.add_argument("--share", type=int, default=0, metavar="K", help="and begin with the Kth, counted from 0")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_intermixed_args()
     with tempfile.TemporaryDirectory(prefix="scenarios-") as temporary:
