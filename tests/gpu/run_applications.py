@@ -1,59 +1,61 @@
 #!/usr/bin/env python3
 """Runs applications.py and mistakes.py on a real GPU, untraced and under `cudatrace run`. Output and status must be the
-same, and the report must name the expected cause, or raise no alarm. One whose framework is missing is skipped."""
+same, and the report must give the expected cause and confidence, or raise no alarm. One whose framework is missing is
+skipped."""
 
 import argparse
 import functools
 import importlib.util
 import itertools
-import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# The package that each needs, and its cause.
+from run_runtime import report_problem
+
+# The package that each needs, its cause and its confidence. A healthy one has neither.
 APPLICATIONS = {
-    "transformers_generate": ("transformers", None),
-    "torch_compile": ("torch", None),
-    "triton_kernel": ("triton", None),
-    "jax_training": ("jax", None),
-    "cupy_libraries": ("cupy", None),
-    "profiler_beside_static_runtime": ("cupy", None),
-    "profiler_before_static_runtime": ("cupy", None),
-    "openmm_argon": ("openmm", None),
-    "torch_fails_for_its_own_reason": ("torch", None),
-    "openmm_without_jit": ("openmm", "jit-disabled"),
-    "pycuda_mangled_name": ("pycuda", "kernel-name-mismatch"),
-    "pycuda_source_error": ("pycuda", "compile-error"),
-    "torch_sync_in_capture": ("torch", "capture-forbidden-call"),
-    "cupy_wild_write": ("cupy", "kernel-illegal-address"),
+    "transformers_generate": ("transformers", "", ""),
+    "torch_compile": ("torch", "", ""),
+    "triton_kernel": ("triton", "", ""),
+    "jax_training": ("jax", "", ""),
+    "cupy_libraries": ("cupy", "", ""),
+    "profiler_beside_static_runtime": ("cupy", "", ""),
+    "profiler_before_static_runtime": ("cupy", "", ""),
+    "openmm_argon": ("openmm", "", ""),
+    "torch_fails_for_its_own_reason": ("torch", "", ""),
+    "openmm_without_jit": ("openmm", "jit-disabled", "proven"),
+    "pycuda_mangled_name": ("pycuda", "kernel-name-mismatch", "proven"),
+    "pycuda_source_error": ("pycuda", "compile-error", "proven"),
+    "torch_sync_in_capture": ("torch", "capture-forbidden-call", "proven"),
+    "cupy_wild_write": ("cupy", "kernel-illegal-address", "proven"),
 }
 MISTAKES = {
-    "torch_label_out_of_range": ("torch", "kernel-assert"),
-    "torch_broadcasts_by_accident": ("torch", "oom-request-too-large"),
-    "torch_shrinks_its_batch": ("torch", None),
-    "torch_shrinks_its_batch_and_fails_later": ("torch", None),
-    "torch_leaks_expandable_segments": ("torch", "oom-own-allocations"),
-    "torch_leaks_from_the_drivers_pool": ("torch", "oom-own-allocations"),
-    "torch_beside_jax": ("jax", "oom-own-allocations"),
-    "torch_beside_its_own_parent": ("cupy", "oom-other-process"),
-    "torch_names_a_missing_gpu": ("torch", "device-ordinal"),
-    "torch_with_every_gpu_hidden": ("torch", "devices-hidden"),
-    "torch_replays_on_freed_input": ("torch", "use-after-free"),
-    "torch_captures_while_a_thread_waits": ("torch", "capture-forbidden-call"),
-    "torch_trains_with_a_loader": ("torch", None),
-    "torch_reduces_with_nccl": ("torch", None),
-    "torch_fails_on_a_singular_matrix": ("torch", None),
-    "triton_wrong_stride": ("triton", "kernel-illegal-address"),
-    "triton_device_assert": ("triton", "kernel-assert"),
-    "jax_array_too_large": ("jax", "oom-request-too-large"),
-    "cupy_block_too_large": ("cupy", "launch-block-too-large"),
-    "cupy_shared_memory_without_opt_in": ("cupy", "launch-shared-memory-opt-in"),
-    "cupy_copies_too_much": ("cupy", "copy-out-of-bounds"),
-    "cupy_times_an_untimed_event": ("cupy", "event-timing-disabled"),
-    "cupy_in_a_forked_pool": ("cupy", "fork-after-init"),
-    "cupy_misaligned_view": ("cupy", "kernel-misaligned-address"),
+    "torch_label_out_of_range": ("torch", "kernel-assert", "proven"),
+    "torch_broadcasts_by_accident": ("torch", "oom-request-too-large", "proven"),
+    "torch_shrinks_its_batch": ("torch", "", ""),
+    "torch_shrinks_its_batch_and_fails_later": ("torch", "", ""),
+    "torch_leaks_expandable_segments": ("torch", "oom-own-allocations", "proven"),
+    "torch_leaks_from_the_drivers_pool": ("torch", "oom-own-allocations", "proven"),
+    "torch_beside_jax": ("jax", "oom-own-allocations", "proven"),
+    "torch_beside_its_own_parent": ("cupy", "oom-other-process", "proven"),
+    "torch_names_a_missing_gpu": ("torch", "device-ordinal", "proven"),
+    "torch_with_every_gpu_hidden": ("torch", "devices-hidden", "proven"),
+    "torch_replays_on_freed_input": ("torch", "use-after-free", "likely"),
+    "torch_captures_while_a_thread_waits": ("torch", "capture-forbidden-call", "proven"),
+    "torch_trains_with_a_loader": ("torch", "", ""),
+    "torch_reduces_with_nccl": ("torch", "", ""),
+    "torch_fails_on_a_singular_matrix": ("torch", "", ""),
+    "triton_wrong_stride": ("triton", "kernel-illegal-address", "proven"),
+    "triton_device_assert": ("triton", "kernel-assert", "proven"),
+    "jax_array_too_large": ("jax", "oom-request-too-large", "proven"),
+    "cupy_block_too_large": ("cupy", "launch-block-too-large", "proven"),
+    "cupy_shared_memory_without_opt_in": ("cupy", "launch-shared-memory-opt-in", "proven"),
+    "cupy_copies_too_much": ("cupy", "copy-out-of-bounds", "proven"),
+    "cupy_times_an_untimed_event": ("cupy", "event-timing-disabled", "proven"),
+    "cupy_in_a_forked_pool": ("cupy", "fork-after-init", "proven"),
+    "cupy_misaligned_view": ("cupy", "kernel-misaligned-address", "proven"),
 }
 PROGRAMS = APPLICATIONS | MISTAKES
 
@@ -67,18 +69,16 @@ def run(*command):
 
 
 def problem_with(name, cudatrace, keep):
-    cause = PROGRAMS[name][1]
+    _, cause, confidence = PROGRAMS[name]
     program = [sys.executable, Path(__file__).with_name("mistakes.py" if name in MISTAKES else "applications.py"), name]
     traced = run(cudatrace, "run", "-o", keep / name, "--", *program)
     (keep / f"{name}.txt").write_text(traced.stderr)
     plain = run(*program)
     if (plain.returncode, plain.stdout) != (traced.returncode, traced.stdout):
         return f"untraced {plain.returncode} {plain.stdout!r}, traced {traced.returncode} {traced.stdout!r}"
-    if (plain.returncode != 0) != (cause is not None or "fails" in name):
+    if (plain.returncode != 0) != (bool(cause) or "fails" in name):
         return f"it exited {plain.returncode} untraced too: {plain.stderr[-400:]}"
-    findings = json.loads(run(cudatrace, "report", "--format", "json", keep / name).stdout)["findings"]
-    alarms = [finding["cause"] for finding in findings if finding["severity"] != "note"]
-    return None if alarms == ([cause] if cause else []) else f"expected {cause}, got {alarms}"
+    return report_problem(cudatrace, keep / name, cause, confidence) or None
 
 
 def main():

@@ -57,7 +57,7 @@ def python_runs(points):
 
 def native_runs(program, points):
     run_runtime.build(program, "nvcc")
-    for name, cause, company in map(str.split, run_runtime.output_of(program).splitlines()):
+    for name, cause, _, company in map(str.split, run_runtime.output_of(program).splitlines()):
         if cause == "none" and company == "together":
             for ending, point in itertools.product(ENDINGS, range(points)):
                 yield f"{name}.{ending}.{point}", [program, name, ending, str(2 + 3 * point)]

@@ -10,6 +10,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+from expectation import Expectation
+
 BUILDS = {
     "debug": ["-g"],
     "stripped": ["-O2", "-Xlinker=-s", "--default-stream=per-thread"],
@@ -36,20 +39,30 @@ def build(program, nvcc):
         subprocess.run([nvcc, "-arch=sm_90", "-w", *BUILDS[program.name], *sources, "-o", program], check=True)
 
 
-def passes(cudatrace, program, name, cause):
+def report_problem(cudatrace, trace, cause, confidence, may_not_know=False):
+    """What is wrong with the report, which is also left beside the trace. Empty when it is right."""
+    text = output_of(cudatrace, "report", trace)
+    Path(f"{trace}.report.txt").write_text(text)
+    report = json.loads(output_of(cudatrace, "report", "--format", "json", trace))
+    verdicts = [(cause, "likely"), ("unknown", "unknown"), ("", "")] if may_not_know else []
+    weaker = [Expectation(*verdict, severity) for verdict in verdicts for severity in ("error", "warning")]
+    if any(not expectation.problems(report, text) for expectation in weaker):
+        return ""
+    return "; ".join(Expectation(cause, confidence).problems(report, text))
+
+
+def passes(cudatrace, program, name, cause, confidence):
     traces = program.with_name(f"{program.name}.{name}")
     shutil.rmtree(traces, ignore_errors=True)
     printed = behaviour(cudatrace, "run", "-o", traces, "--", program, name)
     if printed != (untraced := behaviour(program, name)):
         print(f"FAIL {traces.name}: {printed} when traced, {untraced} when not", flush=True)
         return False
-    findings = json.loads(output_of(cudatrace, "report", "--format", "json", traces))["findings"]
-    alarms = [finding["cause"] for finding in findings if finding["severity"] != "note"] or ["none"]
     # Without CUPTI a static runtime's refusals are unseen. Then the report may not know, but must not be wrong.
-    allowed = [[cause], ["none"], ["unknown"]] if os.environ.get("CUDATRACE_CUPTI") == "0" else [[cause]]
-    if alarms not in allowed:
-        print(f"FAIL {traces.name}: expected {cause}, got {alarms}; it printed {printed!r}", flush=True)
-    return alarms in allowed
+    may_not_know = os.environ.get("CUDATRACE_CUPTI") == "0"
+    if problem := report_problem(cudatrace, traces, "" if cause == "none" else cause, confidence, may_not_know):
+        print(f"FAIL {traces.name}: {problem}; it printed {printed!r}", flush=True)
+    return not problem
 
 
 def main():
@@ -69,9 +82,9 @@ def main():
         if args.build_only:
             return 0
         for program in programs:
-            for name, cause, company in map(str.split, output_of(program).splitlines()):
+            for name, cause, confidence, company in map(str.split, output_of(program).splitlines()):
                 if name in args.names or not args.names:
-                    runs[company].append((args.prefix / "bin/cudatrace", program, name, cause))
+                    runs[company].append((args.prefix / "bin/cudatrace", program, name, cause, confidence))
         results = list(pool.map(lambda job: passes(*job), runs["together"]))
     results += [passes(*job) for job in runs["alone"]]
     print(f"{sum(results)} passed, {results.count(False)} failed")

@@ -1,4 +1,4 @@
-// With no argument, lists each program with its cause and its company.
+// With no argument, lists each program with its cause, its confidence and its company.
 #include <atomic>
 #include <csignal>
 #include <cstring>
@@ -16,6 +16,7 @@ struct Program {
   const char* name;
   void (*run)();
   const char* cause;
+  const char* confidence;
   Company company;
 };
 
@@ -24,8 +25,8 @@ static std::vector<Program>& programs() {
   return all;
 }
 
-bool add_program(const char* name, void (*run)(), const char* cause, Company company) {
-  programs().push_back({name, run, cause, company});
+bool add_program(const char* name, void (*run)(), const char* cause, const char* confidence, Company company) {
+  programs().push_back({name, run, cause, confidence, company});
   return true;
 }
 
@@ -47,7 +48,8 @@ int main(int argc, char** argv) {
   }
   for (const Program& program : programs()) {
     if (argc == 1) {
-      std::printf("%s %s %s\n", program.name, program.cause, program.company == kAlone ? "alone" : "together");
+      std::printf("%s %s %s %s\n", program.name, program.cause, program.confidence,
+                  program.company == kAlone ? "alone" : "together");
     } else if (std::strcmp(argv[1], program.name) == 0) {
       program.run();
       check(cudaGetLastError());

@@ -8,9 +8,10 @@
 
 enum Company { kWithOthers, kAlone };  // one that fills the GPU runs alone
 
-bool add_program(const char* name, void (*run)(), const char* cause, Company company = kWithOthers);
+bool add_program(const char* name, void (*run)(), const char* cause, const char* confidence = "none",
+                 Company company = kWithOthers);
 
-// PROGRAM(name, "cause") { ... }   The cause is "none" for a healthy one.
+// PROGRAM(name, "cause", "confidence") { ... }   A healthy one is PROGRAM(name, "none").
 // After the body, main checks the last error and waits for the GPU.
 #define PROGRAM(name, ...)                                                \
   static void name();                                                     \

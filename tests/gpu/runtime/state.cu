@@ -4,22 +4,22 @@
 
 #include "program.cuh"
 
-PROGRAM(ignored_probe_noticed_later, "device-ordinal") {
+PROGRAM(ignored_probe_noticed_later, "device-ordinal", "proven") {
   cudaSetDevice(9);
   bump<<<1, 32>>>(on_gpu(32));
 }
 
-PROGRAM(asks_about_a_missing_device, "device-ordinal") {
+PROGRAM(asks_about_a_missing_device, "device-ordinal", "proven") {
   int processors = 0;
   check(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 11));
 }
 
-PROGRAM(hides_every_device, "devices-hidden") {
+PROGRAM(hides_every_device, "devices-hidden", "proven") {
   setenv("CUDA_VISIBLE_DEVICES", "-1", 1);
   on_gpu(1);
 }
 
-PROGRAM(forks_after_counting_devices, "fork-after-init") {
+PROGRAM(forks_after_counting_devices, "fork-after-init", "proven") {
   int count = 0;
   check(cudaGetDeviceCount(&count));
   if (fork() == 0) on_gpu(1);
@@ -28,7 +28,8 @@ PROGRAM(forks_after_counting_devices, "fork-after-init") {
   std::exit(WEXITSTATUS(status));
 }
 
-PROGRAM(checks_a_free_in_a_global_destructor, "teardown-order") {
+// A static cudart refuses the call unseen. With a shared one, the abort comes before the shim learns the exit status.
+PROGRAM(checks_a_free_in_a_global_destructor, "teardown-order", "likely") {
   static struct Holder {
     ~Holder() {
       if (cudaFree(data) != cudaSuccess) std::abort();
@@ -39,7 +40,7 @@ PROGRAM(checks_a_free_in_a_global_destructor, "teardown-order") {
   bump<<<1, 32>>>(holder.data);
 }
 
-PROGRAM(copies_after_a_workers_reset, "used-after-reset") {
+PROGRAM(copies_after_a_workers_reset, "used-after-reset", "proven") {
   int* data = on_gpu(kGiB);
   std::thread([] {
     check(cudaSetDevice(0));
@@ -49,17 +50,17 @@ PROGRAM(copies_after_a_workers_reset, "used-after-reset") {
   check(cudaMemcpy(&first, data + 256 * kMiB, sizeof first, cudaMemcpyDeviceToHost));
 }
 
-PROGRAM(frees_after_a_reset, "used-after-reset") {
+PROGRAM(frees_after_a_reset, "used-after-reset", "proven") {
   int* data = on_gpu(64 * kMiB);
   check(cudaDeviceReset());
   check(cudaFree(data));
 }
 
-PROGRAM(allocates_in_capture, "capture-forbidden-call") {
+PROGRAM(allocates_in_capture, "capture-forbidden-call", "proven") {
   captured(new_stream(), [] { on_gpu(16 * kMiB); });
 }
 
-PROGRAM(other_thread_frees_in_capture, "capture-forbidden-call") {
+PROGRAM(other_thread_frees_in_capture, "capture-forbidden-call", "proven") {
   int* data = on_gpu(32);
   int* old = on_gpu(kMiB);
   cudaStream_t stream = new_stream();
@@ -70,22 +71,22 @@ PROGRAM(other_thread_frees_in_capture, "capture-forbidden-call") {
   });
 }
 
-PROGRAM(polls_a_capturing_stream, "capture-forbidden-call") {
+PROGRAM(polls_a_capturing_stream, "capture-forbidden-call", "proven") {
   cudaStream_t stream = new_stream(cudaStreamNonBlocking);
   captured(stream, [&] { cudaStreamQuery(stream); });
 }
 
-PROGRAM(sets_on_the_legacy_stream_in_capture, "capture-legacy-stream") {
+PROGRAM(sets_on_the_legacy_stream_in_capture, "capture-legacy-stream", "proven") {
   int* data = on_gpu(8);
   captured(new_stream(), [&] { check(cudaMemsetAsync(data, 0, 8, cudaStreamLegacy)); });
 }
 
-PROGRAM(launches_on_the_legacy_stream_in_capture, "capture-legacy-stream") {
+PROGRAM(launches_on_the_legacy_stream_in_capture, "capture-legacy-stream", "proven") {
   int* data = on_gpu(32);
   captured(new_stream(), [&] { bump<<<1, 32, 0, cudaStreamLegacy>>>(data); });
 }
 
-PROGRAM(leaves_a_side_stream_unjoined, "capture-unjoined") {
+PROGRAM(leaves_a_side_stream_unjoined, "capture-unjoined", "proven") {
   int* data = on_gpu(32);
   cudaStream_t stream = new_stream();
   cudaStream_t side = new_stream();
@@ -97,14 +98,14 @@ PROGRAM(leaves_a_side_stream_unjoined, "capture-unjoined") {
   });
 }
 
-PROGRAM(times_an_unrecorded_event, "event-not-recorded") {
+PROGRAM(times_an_unrecorded_event, "event-not-recorded", "proven") {
   cudaEvent_t start = new_event();
   float elapsed = 0;
   check(cudaEventRecord(start));
   check(cudaEventElapsedTime(&elapsed, start, new_event()));
 }
 
-PROGRAM(times_an_event_meant_for_ordering, "event-timing-disabled") {
+PROGRAM(times_an_event_meant_for_ordering, "event-timing-disabled", "proven") {
   cudaEvent_t start = new_event(cudaEventDisableTiming | cudaEventBlockingSync);
   cudaEvent_t stop = new_event();
   float elapsed = 0;
@@ -119,7 +120,7 @@ __global__ void linger(long long cycles) {
   }
 }
 
-PROGRAM(times_an_event_without_waiting, "work-not-finished") {
+PROGRAM(times_an_event_without_waiting, "work-not-finished", "likely") {
   cudaEvent_t start = new_event();
   cudaEvent_t stop = new_event();
   float elapsed = 0;
