@@ -1,4 +1,3 @@
-find_package(Python3 REQUIRED)
 add_custom_target(pool_stand_ins)
 add_dependencies(pool_stand_ins fakes shim)
 
@@ -20,5 +19,4 @@ add_pool_stand_in(sealed LINKER:-z,now,-z,relro)
 add_pool_stand_in(lazy LINKER:-z,lazy)
 add_pool_stand_in(unknown)
 
-add_test(NAME pools COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_pools.py)
-set_tests_properties(pools PROPERTIES ENVIRONMENT "BUILD=${PROJECT_BINARY_DIR}")
+add_pytest_suite(pools test_pools.py)
