@@ -53,7 +53,7 @@ void MessageFilter::learn_quotations(const Report& report) {
   }
   if (!report.ending) return;
   for (const EndingSummary::Raised& raised : report.ending->raised) whole_lines_ += raised.message + '\n';
-  if (!report.ending->is_explained) whole_lines_ += joined(report.ending->last_words, "\n");
+  if (!report.ending->is_explained) whole_lines_ += joined(report.ending->stderr_tail, "\n");
 }
 
 // Any other number after these words may be the user's, such as a one-time code.
@@ -77,7 +77,7 @@ void MessageFilter::learn(const Trace& trace) {
     known_.add_exact(base_name(failure.items.text(ItemType::path)));
   }
   if (level_ != Messages::printed) return;
-  for (const auto& words : trace.records<format::LastWords>()) {
+  for (const auto& words : trace.records<format::CommandEnd>()) {
     for (const std::string_view text : words.items.texts(format::kProgramText)) whole_lines_.append(text) += '\n';
   }
 }

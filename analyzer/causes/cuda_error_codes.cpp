@@ -298,7 +298,7 @@ std::span<const ErrorCode> cuda_error_codes() {
        "operation not permitted when stream is capturing", "The call is not allowed while a stream is being captured."},
       {driver, 901, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", "cudaErrorStreamCaptureInvalidated",
        "operation failed due to a previous error during capture",
-       "An earlier call broke this capture. This code is only the echo."},
+       "An earlier call broke this capture. This code is only a consequence."},
       {driver, 902, "CUDA_ERROR_STREAM_CAPTURE_MERGE", "cudaErrorStreamCaptureMerge",
        "operation would result in a merge of separate capture sequences", "The call would join two separate captures."},
       {driver, 903, "CUDA_ERROR_STREAM_CAPTURE_UNMATCHED", "cudaErrorStreamCaptureUnmatched",

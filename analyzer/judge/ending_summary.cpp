@@ -54,9 +54,9 @@ std::optional<EndingSummary> summarize_ending(const Process& process) {
   }
   // An exception's own traceback is what the last lines would hold.
   if (ending.exception() != nullptr || summary.kind == EndingSummary::Kind::assertion) return summary;
-  const std::vector<std::string_view> lines = lines_of_text(ending.last_words);
-  summary.last_words.assign(lines.end() - static_cast<ptrdiff_t>(std::min(lines.size(), kLastLinesQuoted)),
-                            lines.end());
+  const std::vector<std::string_view> lines = lines_of_text(ending.stderr_tail);
+  summary.stderr_tail.assign(lines.end() - static_cast<ptrdiff_t>(std::min(lines.size(), kLastLinesQuoted)),
+                             lines.end());
   if (!was_under_run(process.job())) summary.rerun = fmt::format("cudatrace run -- {}", command_line(process));
   return summary;
 }
@@ -67,7 +67,7 @@ void show_link(Diagnosis& diagnosis, const Link& link, const Incident& incident,
   if (link.raised != nullptr) {
     diagnosis.because("{} ended with:", whose(*link.raised)).rows = {{exception_line(*link.raised, link.line)}};
   } else if (!link.line.empty()) {
-    diagnosis.because("The program's last words:").rows = {{std::string(link.line)}};
+    diagnosis.because("The program printed:").rows = {{std::string(link.line)}};
   }
   if (link.kind == Link::Kind::unread_slot) {
     diagnosis.because(

@@ -61,7 +61,7 @@ class LinkSearch {
     if (!ending_.went_badly() || explains_itself(ending_)) return {};
     // An exception that is about the GPU and not about this failure leaves room only for a guess.
     if (ending_.exception() != nullptr && !is_vague(ending_.exception()->front())) return by_unread_slot();
-    if (const Link link = is_fresh() ? by_last_words() : Link{}) return link;
+    if (const Link link = is_fresh() ? by_stderr() : Link{}) return link;
     if (failure_->trace().is_stale) return {};
     if (const Link link = by_what_followed()) return link;
     return by_unread_slot();
@@ -156,7 +156,7 @@ class LinkSearch {
     }
     if (after_->launch_followed(*failure_)) return {};
     const bool at_once = after_->ended_soon_after(*failure_);
-    if (const Link link = ending_.exception() == nullptr ? by_last_words() : Link{}) {
+    if (const Link link = ending_.exception() == nullptr ? by_stderr() : Link{}) {
       return {LinkKind::possible, at_once ? Confidence::proven : Confidence::likely, nullptr, link.line};
     }
     const Process& process = *failure_->process;
@@ -169,8 +169,8 @@ class LinkSearch {
     return aborted_there ? Link{LinkKind::possible} : Link{};
   }
 
-  Link by_last_words() const {
-    const std::vector<std::string_view> lines = lines_of_text(ending_.last_words);
+  Link by_stderr() const {
+    const std::vector<std::string_view> lines = lines_of_text(ending_.stderr_tail);
     for (const std::string_view line : lines | std::views::reverse | std::views::take(kLastLinesHeeded)) {
       if (names(line)) return {LinkKind::named, Confidence::proven, nullptr, line};
     }

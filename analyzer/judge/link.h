@@ -18,13 +18,13 @@ struct Link {
     possible,     // the program did little else afterwards
     last_act,     // its thread did nothing else afterwards
     read,         // the program read it from the last-error slot, and did nothing else afterwards
-    named,        // an exception or the program's last words are about it
+    named,        // an exception or the end of stderr is about it
   };
 
   Kind kind = Kind::none;
   Confidence confidence = Confidence::likely;
   const Raised* raised = nullptr;  // the exception that is about it
-  std::string_view line;           // the line of that exception or of the last words
+  std::string_view line;           // the line of that exception or of stderr
 
   explicit operator bool() const { return kind != Kind::none; }
 };

@@ -30,11 +30,11 @@ Group ending_items(const Report& report, const Limits& limits) {
   return items;
 }
 
-Group last_words_items(const EndingSummary& ending, const Limits& limits) {
+Group stderr_items(const EndingSummary& ending, const Limits& limits) {
   if (!ending.rerun.empty()) return {{.text = "To keep what it writes to stderr as well:", .command = ending.rerun}};
-  if (ending.last_words.empty()) return {};
-  Paragraph words{.text = "Its last words:"};
-  for (const std::string& line : ending.last_words) words.rows.push_back({shortened(line, limits.cell_bytes)});
+  if (ending.stderr_tail.empty()) return {};
+  Paragraph words{.text = "The end of its stderr:"};
+  for (const std::string& line : ending.stderr_tail) words.rows.push_back({shortened(line, limits.cell_bytes)});
   return {words};
 }
 
@@ -62,7 +62,7 @@ Section ending_section(const Report& report, const Limits& limits) {
   return {.tone = Tone::note,
           .tag = report.has_error() || report.ending->may_lack_failures ? "ending" : "no CUDA error",
           .title = "the program " + (limits.fold ? shortened(phrase, 2 * limits.cell_bytes) : phrase),
-          .groups = {ending_items(report, limits), last_words_items(*report.ending, limits)},
+          .groups = {ending_items(report, limits), stderr_items(*report.ending, limits)},
           .closing = "No recorded CUDA failure explains that."};
 }
 

@@ -136,7 +136,7 @@ ReportJson ending_json(const std::optional<EndingSummary>& ending) {
                      {"process", ending->process},
                      {"status", ending->status},
                      {"wall_time_ns", ending->wall_time_ns},
-                     {"last_words", ending->last_words},
+                     {"last_words", ending->stderr_tail},
                      {"chained", json_array(ending->raised | std::views::drop(1), raised_json)}};
   json.update(raised_json(ending->raised.empty() ? EndingSummary::Raised{} : ending->raised.front()));
   return json;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "analyzer/render/ending_section.h"
 #include "analyzer/render/now_section.h"
@@ -82,11 +83,15 @@ std::string audience_label(Audience audience) {
 
 Group fix_items(const Finding& finding) {
   Group items;
-  const Fix* previous = nullptr;
+  // Whoever runs a script can also change it.
+  const bool is_script = std::ranges::any_of(finding.stack, [&](const Frame& frame) {
+    return frame.python && frame.role == FrameRole::program && frame.file == finding.owner;
+  });
+  std::string previous;
   for (const Fix& fix : finding.fixes) {
-    const bool continues = previous != nullptr && previous->audience == fix.audience;
-    items.push_back({.label = continues ? "" : audience_label(fix.audience), .text = fix.text, .command = fix.command});
-    previous = &fix;
+    const std::string label = is_script ? "Fix:" : audience_label(fix.audience);
+    items.push_back(
+        {.label = label == std::exchange(previous, label) ? "" : label, .text = fix.text, .command = fix.command});
   }
   return items;
 }

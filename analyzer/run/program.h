@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "analyzer/run/last_words.h"
+#include "analyzer/run/kept_output.h"
 #include "analyzer/run/stderr_tap.h"
 
 namespace cudatrace {

@@ -112,7 +112,7 @@ Descriptor open_for_writing(const TraceHead& head) {
 }
 
 // The shim sees neither a fatal signal nor every exit. If this fails, the report says that the end is unknown.
-void store_status(const TraceHead& head, const format::LastWords& ending) {
+void store_status(const TraceHead& head, const format::CommandEnd& ending) {
   if (head.status_offset == 0 || head.status.end == format::End::replaced) return;
   if (ending.end == head.status.end && ending.code == head.status.code) return;
   const format::Status status{.end = ending.end, .code = ending.code, .end_time = ending.time};
@@ -162,10 +162,10 @@ RunFiles RunTraces::finish(const ProgramEnd& end) const {
   std::vector<TraceHead> heads = heads_of_run(folder_, run_);
   std::erase_if(heads, [&](const TraceHead& head) { return ended_earlier_.contains(head.path); });
   for (const TraceHead& head : heads) finish_copy(head.path);
-  const format::LastWords ending{.time = end.time,
-                                 .pid = static_cast<uint32_t>(end.pid),
-                                 .end = end.signal != 0 ? format::End::signalled : format::End::exited,
-                                 .code = end.signal != 0 ? end.signal : end.status};
+  const format::CommandEnd ending{.time = end.time,
+                                  .pid = static_cast<uint32_t>(end.pid),
+                                  .end = end.signal != 0 ? format::End::signalled : format::End::exited,
+                                  .code = end.signal != 0 ? end.signal : end.status};
   if (const TraceHead* own = last_trace_of(end.pid, heads)) store_status(*own, ending);
   TraceWriter writer;
   writer.record(ending).item(format::kProgramText, end.output.tail);

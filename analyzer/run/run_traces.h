@@ -25,7 +25,7 @@ class RunTraces {
   // Must be made before the program starts, because a run ID that the user chose may have been used before.
   explicit RunTraces(const Recording& recording);
 
-  // Stores what only `run` could see: how the command ended, and its last words. Returns the files of the run.
+  // Stores what only `run` could see: how the command ended, and the end of its stderr. Returns the files of the run.
   [[nodiscard]] RunFiles finish(const ProgramEnd& end) const;
 
  private:

@@ -1,7 +1,7 @@
 // The process that stands between a pipe or a socket on stderr and those who write to it under `run`.
 #pragma once
 
-#include "analyzer/run/last_words.h"
+#include "analyzer/run/kept_output.h"
 #include "analyzer/support/file.h"
 
 namespace cudatrace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "analyzer/run/last_words.h"
+#include "analyzer/run/kept_output.h"
 
 namespace cudatrace {
 

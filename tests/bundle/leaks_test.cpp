@@ -47,7 +47,7 @@ class PlantedJob {
       context.chain = format::Raised::Chain::context;
       story.writer.record(context).item(ItemType::name, "ValueError").item(format::kProgramText, lines());
     }
-    if (random_() % 4 != 0) leave_last_words(story, is_for_log ? "stopping\n" : lines());
+    if (random_() % 4 != 0) leave_stderr(story, is_for_log ? "stopping\n" : lines());
     return story.exit(1).input();
   }
 
@@ -152,7 +152,7 @@ TEST(Leaks, ALogKeepsWhatWasPrintedAndACommandThatHoldsNoSecret) {
     return report_for_log(inputs, diagnose(inputs, symbolizer), symbolizer).ending.value();
   };
   Story printing;
-  leave_last_words(raise_exception(printing.start(), "KeyError", "'carol'"), "KeyError: 'carol'\n");
+  leave_stderr(raise_exception(printing.start(), "KeyError", "'carol'"), "KeyError: 'carol'\n");
   EXPECT_EQ(logged(printing).raised.at(0).message, "'carol'");
   Story silent;
   silent.command = {"python", "/home/carol/train.py", "--epochs", "3"};

@@ -50,7 +50,7 @@ TEST(Messages, OnlyWhatOthersWroteStays) {
 TEST(Messages, TheQuotedLinesStayOnlyWhenAskedForAndAreRedacted) {
   Story story;
   raise_exception(story.start(), "FileNotFoundError", "no /home/carol/a.csv?token=abc\nrow: patient 17");
-  leave_last_words(story, "epoch 1 of a private corpus\n");
+  leave_stderr(story, "epoch 1 of a private corpus\n");
   const TraceInput input = story.exit(1).input();
   const Bundle bundle = bundle_of({input}, {.messages = Messages::quoted});
   EXPECT_EQ(report_on(opened(bundle)).ending.value().raised.at(0).message, "no /home/user/a.csv?token=REDACTED");
@@ -68,11 +68,11 @@ TEST(Messages, TheQuotedLinesStayOnlyWhenAskedForAndAreRedacted) {
   }
 }
 
-TEST(Messages, TheLastWordsStayWhenNothingElseExplainsTheEnding) {
+TEST(Messages, TheEndOfStderrStaysWhenNothingElseExplainsTheEnding) {
   Story story;
-  leave_last_words(story.start(), "private\none\ntwo\nthree\nfour\n");
+  leave_stderr(story.start(), "private\none\ntwo\nthree\nfour\n");
   const Bundle bundle = bundle_of({story.exit(3).input()}, {.messages = Messages::quoted});
-  EXPECT_EQ(joined(report_on(opened(bundle)).ending.value().last_words, " "), "one two three four");
+  EXPECT_EQ(joined(report_on(opened(bundle)).ending.value().stderr_tail, " "), "one two three four");
   EXPECT_FALSE(contains(unzipped(bundle), "private"));
 }
 

@@ -45,8 +45,8 @@ inline Story& raise_exception(Story& story, const std::string& type, const std::
   return story;
 }
 
-inline Story& leave_last_words(Story& story, const std::string& text) {
-  story.writer.record(format::LastWords{.time = story.now, .pid = story.process.pid}).item(format::kProgramText, text);
+inline Story& leave_stderr(Story& story, const std::string& text) {
+  story.writer.record(format::CommandEnd{.time = story.now, .pid = story.process.pid}).item(format::kProgramText, text);
   return story;
 }
 

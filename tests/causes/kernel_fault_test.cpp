@@ -77,7 +77,7 @@ TEST(KernelFault, TheAssertionIsQuotedAndPicksItsKernel) {
   story.start().launch(story.kernel("_Z4picki"));
   story.launch(story.kernel("_Z9add_indexi"));
   story.call("cuCtxSynchronize", {.result = 710});
-  story.writer.record(format::LastWords{.time = story.now, .pid = 100}).item(format::kProgramText, line);
+  story.writer.record(format::CommandEnd{.time = story.now, .pid = 100}).item(format::kProgramText, line);
   const Finding found = story.exit(1).report().findings.at(0);
   EXPECT_EQ(found.summary, "one of 2 kernels in flight (pick, add_index) failed an assertion: bad row");
   EXPECT_PRED2(contains, words_of(found), line);

@@ -51,6 +51,15 @@ System
 )");
 }
 
+TEST(TextReport, AScriptsUserIsNotToldToBuildIt) {
+  Report report = sample_report();
+  Finding& finding = report.findings[0];
+  finding.owner = std::ranges::find(finding.stack, "run_experiment", &Frame::function)->file;
+  const std::string text = render(report, Format::text);
+  EXPECT_PRED2(contains, text, "Fix:  install a build for sm_90");
+  EXPECT_FALSE(contains(text, "If you")) << text;
+}
+
 TEST(TextReport, AllShowsEveryFrameAndTheHandledFailures) {
   const std::string text = render(sample_report(), Format::text, {.all = true});
   EXPECT_PRED2(contains, text, "/venv/lib/python3.12/site-packages/torch/nn/module.py:1700");

@@ -46,7 +46,7 @@ while (number := signal.sigwait(signal.valid_signals())) != signal.SIGUSR1: prin
   }
 
   struct StoredWords {
-    format::LastWords ending;
+    format::CommandEnd ending;
     std::vector<std::string> texts;
   };
 
@@ -54,8 +54,8 @@ while (number := signal.sigwait(signal.valid_signals())) != signal.SIGUSR1: prin
     const std::string bytes = read_trace_file(box.trace_files().at(trace));
     StoredWords stored;
     const Damage damage = walk_records(bytes, "trace", [&](const Block&, const Record& record) {
-      if (record.type != format::LastWords::kType) return;
-      stored.ending = record.as<format::LastWords>();
+      if (record.type != format::CommandEnd::kType) return;
+      stored.ending = record.as<format::CommandEnd>();
       for (const Item& item : record.items.all()) stored.texts.emplace_back(item.bytes);
     });
     EXPECT_FALSE(damage.cut_off || damage.bad_places != 0);
@@ -222,7 +222,7 @@ TEST_F(Run, StopsAndGoesOnWithTheProgram) {
   }
 }
 
-TEST_F(Run, KeepsLastWordsFromAPipeOrAFileAndChangesNoByte) {
+TEST_F(Run, KeepsStderrFromAPipeOrAFileAndChangesNoByte) {
   const std::string assertion = "k.cu:3: void k(): block: [0,0,0], thread: [0,0,0] Assertion `p` failed.\n";
   box.write("assertion", assertion);
   const Words program = in_shell(
@@ -237,12 +237,12 @@ TEST_F(Run, KeepsLastWordsFromAPipeOrAFileAndChangesNoByte) {
     const auto [ending, texts] = stored_words();
     EXPECT_EQ(std::pair(ending.end, ending.code), std::pair(format::End::exited, 3));
     ASSERT_EQ(texts.size(), 2U);
-    EXPECT_TRUE(plain.ends_with("\n" + texts[0]) && texts[0].size() > kLastWordsSize - 20) << texts[0];
+    EXPECT_TRUE(plain.ends_with("\n" + texts[0]) && texts[0].size() > kStderrTailSize - 20) << texts[0];
     EXPECT_EQ(texts[1], assertion);
   }
 }
 
-TEST_F(Run, EarlierLinesOfALogAreNotTheProgramsLastWords) {
+TEST_F(Run, EarlierLinesOfALogAreNotThePrograms) {
   box.write("log", "yesterday\n");
   box.run_plain(
       in_shell("\"$@\" 2>>log", under_run(in_shell("\"$@\"; \"$@\"; echo today >&2", workload("works_briefly")))));

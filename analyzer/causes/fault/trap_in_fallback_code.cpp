@@ -29,9 +29,9 @@ namespace {
 
 constexpr int kFirstSmWithSuffix = 90;
 
-// Plain code for this very GPU is the usual thing, so the kernel's name or the program's last words must ask for more.
+// Plain code for this very GPU is the usual thing, so the kernel's name or the end of stderr must ask for more.
 bool wants_suffix(const LoneKernel& kernel, int sm) {
-  const std::string words = lower_case(ending_of(kernel.process()).last_words);
+  const std::string words = lower_case(ending_of(kernel.process()).stderr_tail);
   return sm >= kFirstSmWithSuffix &&
          (contains(lower_case(kernel_name(kernel.suspect.kernel)), fmt::format("sm{}", sm)) ||
           contains(words, fmt::format("sm{}a", sm)) || contains(words, fmt::format("sm_{}a", sm)));

@@ -44,7 +44,7 @@ const Cause kCaptureForbiddenCall = add_cause({
     .meaning = "While a graph is captured, work is recorded and not run, so nothing may wait for it. In the global "
                "capture mode, calls such as cudaMalloc on any other thread break the capture too.",
     .symptoms = "900 from the call, then \"operation failed due to a previous error during capture\" (901), which is "
-                "only its echo.",
+                "a consequence.",
     .evidence = "The first offending call, on any thread, between the start and the end of the capture.",
     .remedy = "Move the call out of the capture, and warm up first so that libraries allocate beforehand. For another "
               "thread's call, capture in the thread-local mode.",

@@ -37,9 +37,9 @@ const RaisedChain* fatal_chain(const Peer& peer) {
   return abort;
 }
 
-const LastWords* last_words_of(const Job& job) {
-  const auto holder = std::ranges::find_if(job.peers, [](const Peer& peer) { return !!peer.endings.last_words; });
-  return holder != job.peers.end() ? &*holder->endings.last_words : nullptr;
+const CommandEnd* command_end_of(const Job& job) {
+  const auto holder = std::ranges::find_if(job.peers, [](const Peer& peer) { return !!peer.endings.command_end; });
+  return holder != job.peers.end() ? &*holder->endings.command_end : nullptr;
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ Ending own_ending(const Job& job, const Peer& peer) {
   Ending ending{.state = recorded_state(peer), .code = peer.status.code, .time = peer.last_time, .peer = &peer};
   if (peer.status.exit_began != 0) ending.time = peer.status.exit_began;
   if (!ending.went_badly()) return ending;
-  if (const LastWords* words = last_words_of(job)) ending.last_words = words->text;
+  if (const CommandEnd* words = command_end_of(job)) ending.stderr_tail = words->text;
   ending.raised = fatal_chain(peer);
   if (ending.raised == nullptr) return ending;
   ending.time = ending.raised->front().time;
@@ -73,10 +73,10 @@ Ending ending_of(const Process& process) {
   return parents;
 }
 
-bool was_under_run(const Job& job) { return last_words_of(job) != nullptr; }
+bool was_under_run(const Job& job) { return command_end_of(job) != nullptr; }
 
 std::vector<std::string_view> device_assertions(const Job& job) {
-  const LastWords* words = last_words_of(job);
+  const CommandEnd* words = command_end_of(job);
   std::vector<std::string_view> found;
   if (words == nullptr) return found;
   for (const std::string* text : {&words->assertions, &words->text}) {

@@ -25,7 +25,7 @@ struct Ending {
   // A worker often hands its error to its parent and ends quietly. Then all of this is the parent's.
   const Peer* peer = nullptr;
   const RaisedChain* raised = nullptr;  // what brought the process down
-  std::string_view last_words;          // the end of the whole command's stderr, under `cudatrace run`
+  std::string_view stderr_tail;         // the end of the whole command's stderr, under `cudatrace run`
 
   bool is(State wanted) const { return state == wanted; }
   bool went_badly() const { return state != State::clean && state != State::running; }

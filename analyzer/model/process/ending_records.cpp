@@ -54,8 +54,8 @@ EndingRecords EndingRecords::of(const Trace& trace) {
     head->push_back(std::move(raised));
   }
   std::ranges::stable_sort(chains, {}, [](const RaisedChain& chain) { return chain[0].time; });
-  for (const auto& record : trace.records<format::LastWords>()) {
-    records.last_words = {record, program_text(record.items), program_text(record.items, 1)};
+  for (const auto& record : trace.records<format::CommandEnd>()) {
+    records.command_end = {record, program_text(record.items), program_text(record.items, 1)};
   }
   for (const auto& record : trace.records<format::Launcher>()) {
     const std::vector<std::string_view> words = record.items.texts(ItemType::argument);

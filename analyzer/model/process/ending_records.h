@@ -30,7 +30,7 @@ inline bool speaks_of(const RaisedChain& chain, Topic topic) {
   return std::ranges::any_of(chain, [&](const Raised& raised) { return raised.topics.has(topic); });
 }
 
-struct LastWords : format::LastWords {
+struct CommandEnd : format::CommandEnd {
   std::string text;
   std::string assertions;
 };
@@ -39,7 +39,7 @@ struct EndingRecords {
   static EndingRecords of(const Trace& trace);
 
   std::vector<RaisedChain> raised;  // by time
-  std::optional<LastWords> last_words;
+  std::optional<CommandEnd> command_end;
   std::vector<std::string> launcher;
 };
 

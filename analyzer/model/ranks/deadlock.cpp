@@ -40,7 +40,7 @@ bool was_given_up(const Divergence& divergence) {
 bool was_killed_waiting(const Divergence& divergence) {
   return !divergence.is_doubtful && std::ranges::any_of(divergence.entered, [](const RankStep& step) {
     const RankHistory& history = *step.history;
-    const std::optional<LastWords>& end_of_command = history.peer().endings.last_words;
+    const std::optional<CommandEnd>& end_of_command = history.peer().endings.command_end;
     const bool was_short = end_of_command && time_between(step.waiting_since, end_of_command->time) < kLongWaitForRank;
     return step.waiting_since != 0 && history.ending.is(Ending::State::unseen) && !history.open_call.empty() &&
            !was_short;

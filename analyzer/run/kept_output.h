@@ -7,11 +7,11 @@
 
 namespace cudatrace {
 
-inline constexpr size_t kLastWordsSize = 8192;
+inline constexpr size_t kStderrTailSize = 8192;
 
 // What is kept of a program's stderr.
 struct KeptOutput {
-  std::string tail;        // the last lines, at most kLastWordsSize bytes
+  std::string tail;        // the last lines, at most kStderrTailSize bytes
   std::string assertions;  // the first line for each distinct device assertion, wherever it came
   // From a log that others may have written to. It is the program's only if the program is known to have failed one.
   std::string unattributed_assertion;

@@ -1,4 +1,4 @@
-#include "analyzer/run/last_words.h"
+#include "analyzer/run/kept_output.h"
 
 #include "analyzer/support/saturating.h"
 #include "analyzer/support/text.h"
@@ -23,7 +23,7 @@ void OutputKeeper::add(Bytes bytes) {
     note_assertion(lines.substr(begin, at - begin));
   }
   // One byte more than the tail stays, which tells whether the tail starts with a whole line.
-  const size_t dropped = excess(recent_.size(), kLastWordsSize + 1);
+  const size_t dropped = excess(recent_.size(), kStderrTailSize + 1);
   scanned_ = excess(lines.size(), dropped);
   recent_.erase(0, dropped);
 }
@@ -37,7 +37,7 @@ void OutputKeeper::note_assertion(std::string_view line) {
 
 KeptOutput OutputKeeper::kept() const {
   size_t start = 0;
-  if (recent_.size() > kLastWordsSize) {
+  if (recent_.size() > kStderrTailSize) {
     const size_t line_end = recent_.find('\n');
     start = line_end < recent_.size() - 1 ? line_end + 1 : 1;
   }
