@@ -57,6 +57,7 @@ enum class Action : uint8_t {
   retain_primary,
   release_primary,
   reset_primary,
+  disturb_context,  // It may end a context that it does not name, or take its memory away.
   record_event,
   begin_capture,
   end_capture,
@@ -95,14 +96,15 @@ enum class Action : uint8_t {
 // The static runtimes in which the shim watches a function through CUPTI.
 enum class Watch : uint8_t { never, always, before_13, before_12 };
 
-// The first four are the format::Trait of the same name.
+// The first four and the last are the format::Trait of the same name, and Trait::counted gives kQuery too.
 enum FunctionFlag : uint8_t {
   kQuery = 1,
   kPlain = 2,
   kBlocks = 4,
   kLazy = 8,
   kReturnsStatus = 16,
-  kPerThreadStream = 32
+  kPerThreadStream = 32,
+  kBrief = 64
 };
 
 // For each Role, the index of the column that has it, or kNoColumn. Functions with the same roles share a row.

@@ -14,7 +14,14 @@ from shared_tables import array, braced, known_meanings, result_constants, resul
 from structs import struct_tables
 
 DRIVER_NODE = "CUDATRACE_DRIVER"
-FLAGS = {"query": "kQuery", "plain": "kPlain", "blocks": "kBlocks", "lazy": "kLazy"}
+FLAGS = {
+    "query": "kQuery",
+    "counted": "kQuery",
+    "plain": "kPlain",
+    "blocks": "kBlocks",
+    "lazy": "kLazy",
+    "brief": "kBrief",
+}
 ACTIONS_ON_SUCCESS = ("proc_address", "get_function", "register_kernel")
 NO_COLUMN = 0xFF
 # Passing on more of the stack than a function takes is harmless, and lets a minor release add arguments.
@@ -37,7 +44,8 @@ def entry(function: Function, number: int) -> str:
     if action in ("launch", "runtime_launch") and "block" in function.meaning.roles:
         return f"cudatrace_launch_{number}"
     has_floats = any(column.form in "fd" and column.source != "output" for column in function.columns)
-    is_plain_query = "query" in function.meaning.traits and function.results and action not in ACTIONS_ON_SUCCESS
+    is_counted = "kQuery" in map(FLAGS.get, function.meaning.traits)
+    is_plain_query = is_counted and function.results and action not in ACTIONS_ON_SUCCESS
     if is_plain_query and function.stack_words == 0 and not has_floats:
         return "cudatrace_driver_query" if function.api == "driver" else "cudatrace_outer_query"
     return "cudatrace_enter"

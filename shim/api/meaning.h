@@ -40,7 +40,9 @@ enum class Effect : uint8_t {
 
 enum class Trait : uint8_t {
   query,         // The shim only counts a call that succeeds.
+  counted,       // The same, though it is no question: the driver's call inside it says all that it would.
   plain,         // The shim logs every call, but takes a stack only when it fails.
+  brief,         // It never waits, so the shim reads only the coarse clock at its end, and at its start if it is plain.
   blocks,        // It may wait for the GPU.
   lazy,          // It is never the reason to open a trace.
   drains,        // Its success proves that the earlier work in its stream has finished.

@@ -14,7 +14,7 @@ void Call::take_stack() {
 void Call::begin() {
   is_logged = true;
   take_stack();
-  record.start = thread.stamp();
+  record.start = (info.flags & (kBrief | kPlain)) == (kBrief | kPlain) ? thread.rough_stamp() : thread.stamp();
 }
 
 uint64_t Call::argument(Role role) const {
@@ -61,7 +61,8 @@ void Call::complete(uint64_t returned) {
   if (!is_logged) return;
   if (record.start == 0) record.start = thread.stamp();
   const bool is_launch = info.action == Action::launch || info.action == Action::runtime_launch;
-  if (failed() || !is_launch) record.end = thread.stamp();
+  const bool is_brief = (info.flags & kBrief) != 0 && !failed();
+  if (failed() || !is_launch) record.end = is_brief ? thread.rough_stamp() : thread.stamp();
   if (record.result != kSuccess && record.stack == 0) take_stack();
   if (failed() || is_driver()) record.context = current_context();
 }

@@ -21,7 +21,8 @@ struct Kernel;
 struct MarkedGraph;
 
 inline void add_mark(Items& items, const format::Mark& mark) {
-  if (mark.lane != 0) items.add(ItemType::words, std::array{mark.lane, mark.number, mark.time, mark.ordinal});
+  if (mark.lane != 0 || mark.ordinal != 0)
+    items.add(ItemType::words, std::array{mark.lane, mark.number, mark.time, mark.ordinal});
 }
 
 class Call : Pinned {

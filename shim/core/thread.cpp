@@ -64,6 +64,7 @@ Thread* new_thread() {
   }
   thread->syncs_launches = settings().sync;
   thread->marks_launches = settings().marks;
+  thread->takes_tickets = settings().tickets;
   thread->ring.set_id(record.ring);
   thread->next = threads.all;
   threads.all = thread;

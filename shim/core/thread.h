@@ -4,6 +4,7 @@
 #include "shim/api/api.h"
 #include "shim/core/busy.h"
 #include "shim/core/unwind.h"
+#include "shim/format/counter.h"
 #include "shim/format/pending_arguments.h"
 #include "shim/format/process.h"
 #include "shim/writer/ring.h"
@@ -17,7 +18,9 @@ struct alignas(64) LatestStamps {
 };
 inline constinit LatestStamps latest_stamps;
 
+struct Counter;
 struct Lane;
+struct TicketedStream;
 
 struct alignas(64) Thread {
   // The innermost call in progress that is not the driver's. The calls under it share its stack.
@@ -36,8 +39,16 @@ struct alignas(64) Thread {
   uint64_t* successes = nullptr;  // likewise
   uint32_t id = 0;
   bool syncs_launches = false;
-  bool marks_launches = false;
+  bool marks_launches = false;  // where they get no ticket
+  bool takes_tickets = false;
+  bool awaits_ticket = false;
   format::Time last_time = 0;
+  Counter* counter = nullptr;  // of the context of its latest launch
+  TicketedStream* last_stream = nullptr;
+  format::Ticket last_ticket;
+  format::Time last_launch = 0;
+  std::atomic<bool> reads_driver = false;
+  std::array<uint32_t, format::LaunchCounter::kMostChannels> issued_before;
   OuterCall outer;
   StackWindow window;
   format::PendingArguments* arguments = nullptr;  // in the record: the driver's, then one for each level above it

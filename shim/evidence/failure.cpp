@@ -15,6 +15,7 @@
 #include "shim/evidence/memory_state.h"
 #include "shim/evidence/nvml.h"
 #include "shim/evidence/pointers.h"
+#include "shim/track/counters.h"
 #include "shim/track/images.h"
 #include "shim/track/kernels.h"
 #include "shim/track/mark_boards.h"
@@ -170,6 +171,7 @@ void gather(const Call& call) {
 void record_fault(const Call& call) {
   mark_session_unclean();
   read_marks();
+  read_counters();
   if (failures.has_faulted.exchange(true)) return;
   Ring::keep_all();
   record_launches_in_flight(call);

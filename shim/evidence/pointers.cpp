@@ -1,6 +1,7 @@
 #include "shim/evidence/pointers.h"
 
 #include "shim/core/driver.h"
+#include "shim/track/counters.h"
 #include "shim/track/images.h"
 #include "shim/track/mark_boards.h"
 #include "shim/track/objects.h"
@@ -30,6 +31,7 @@ void for_each_launch(const format::BlockHeader& segment, const Scratch& copy, Vi
 }
 
 bool may_be_running(const format::Call& launch) {
+  if (launch.ticket) return is_last_begun(launch.ticket);
   const std::string_view mark = item_of(launch, ItemType::words, 1);
   return mark.size() == sizeof(format::Mark) &&
          is_next_to_be_reached(*reinterpret_cast<const format::Mark*>(mark.data()));
@@ -86,7 +88,7 @@ void record_launches_in_flight(const Call& call) {
     for (const format::BlockHeader* segment : {older, newest}) {
       if (segment != nullptr) for_each_launch(*segment, copy, [&](const format::Call& launch) { recent.add(launch); });
     }
-    if (!thread.marks_launches) return;
+    if (!thread.marks_launches && thread.last_stream == nullptr) return;
     thread.ring.for_each_segment([&](const format::BlockHeader& segment) {
       for_each_launch(segment, copy, [&](const format::Call& launch) {
         if (may_be_running(launch)) running.add(launch);

@@ -79,6 +79,21 @@ struct PythonCode {
   uint32_t reserved = 0;
 };
 
+// The number that the driver gave a launch in one channel of a LaunchCounter. Other work may have taken numbers during
+// the same call, so the launch's own is any from `first()` to `last`.
+struct alignas(8) Ticket {
+  uint32_t last = 0;
+  uint16_t counter = 0;  // It is 0 for a launch that has no ticket.
+  uint8_t channel = 0;
+  uint8_t span = 0;
+
+  explicit constexpr operator bool() const { return counter != 0; }
+  [[nodiscard]] constexpr uint32_t first() const { return last - span; }
+  [[nodiscard]] constexpr bool is_exact() const { return counter != 0 && span == 0; }
+  [[nodiscard]] constexpr bool covers(uint32_t number) const { return counter != 0 && last - number <= span; }
+  bool operator==(const Ticket&) const = default;
+};
+
 // Written to its thread's ring when the call returns, so the driver calls that a runtime call made come before it.
 // No two calls of one thread have the same start.
 // Items: words (one for each column), text (one for each string column), and where they apply kernel_arguments
@@ -105,6 +120,7 @@ struct Call {
   Id kernel = 0;
   Id image = 0;
   uint32_t flags = 0;
+  Ticket ticket;
 };
 
 // All the failures of one function with one result at one stack. The calls around its first occurrences are

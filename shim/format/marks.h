@@ -22,7 +22,7 @@ struct Lane {
 
 // The mark that follows a launch in its stream. It is the second words item of the launch's Call.
 struct Mark {
-  uint64_t lane = 0;  // This is 0 for a launch that has no mark.
+  uint64_t lane = 0;  // This is 0 for a launch that has no mark, and then only the ordinal may be set.
   uint64_t number = 0;
   Time time = 0;         // Any call that starts after this time comes after the mark.
   uint64_t ordinal = 0;  // Counts the launches of this kernel from this stack, from 1. It is 0 when unknown.

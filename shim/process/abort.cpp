@@ -8,6 +8,7 @@
 #include "shim/core/raised.h"
 #include "shim/core/session.h"
 #include "shim/core/stack.h"
+#include "shim/track/counters.h"
 
 namespace cudatrace::shim {
 namespace {
@@ -72,6 +73,7 @@ const char* what_of(const LoadedElf& runtime, const std::type_info& thrown) {
   const Visit visit(Visit::kIfOpen);
   Thread* thread = visit.thread();
   if (thread == nullptr) return;
+  read_counters();
   // The C++ runtime aborts from its terminate handler, while the exception is still the current one.
   const LoadedElf runtime = loaded_at(caller);
   auto* current_type = pointer<const std::type_info*()>(runtime.find("__cxa_current_exception_type").address);

@@ -14,6 +14,7 @@
 #include "shim/sources/frameworks.h"
 #include "shim/sources/load_failures.h"
 #include "shim/sources/loader.h"
+#include "shim/track/counters.h"
 #include "shim/writer/settings.h"
 
 namespace cudatrace::shim {
@@ -26,6 +27,7 @@ void note_exit(int code, void* /*unused*/) {
   record_compiler_process(code);
   take_unread_load_failure();
   notice_frameworks_at_exit();
+  if (const Busy busy; !busy.nested() && is_own_session()) read_counters();
   end_session(format::End::exited, code);
 }
 

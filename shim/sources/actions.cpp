@@ -15,6 +15,7 @@
 #include "shim/track/registrations.h"
 #include "shim/track/replays.h"
 #include "shim/track/streams.h"
+#include "shim/track/tickets.h"
 
 namespace cudatrace::shim {
 namespace {
@@ -101,6 +102,7 @@ void prepare_call(Call& call) {
   if (call.info.action == Action::init) prepare_init();
   if (call.info.action == Action::load) prepare_load(call);
   if (call.info.action == Action::begin_capture) prepare_begin_capture();
+  if (call.thread.takes_tickets) prepare_tickets(call);
   if (call.thread.marks_launches) prepare_marks(call);
   if (call.info.api == format::Api::nccl) prepare_nccl_call(call);
   prepare_replays(call);
@@ -111,6 +113,7 @@ void finish_call(Call& call) {
   track(call);
   if (call.record.result == kSuccess) track_success(call);
   if (call.thread.marks_launches) track_marks(call);
+  if (call.thread.takes_tickets) track_tickets(call);
   if (call.info.api == format::Api::nccl) track_nccl_call(call);
   track_replays(call);
   if (!call.is_logged) return;

@@ -12,6 +12,7 @@
 #include "shim/track/launches.h"
 #include "shim/track/marks.h"
 #include "shim/track/streams.h"
+#include "shim/track/tickets.h"
 
 namespace cudatrace::shim {
 namespace {
@@ -37,7 +38,9 @@ class QuickLaunch {
       stack = cached_stack(*thread, registers);
     if (stack == 0) return general_launch(registers, stub);
 
-    if (kIsDriver && thread->marks_launches) [[unlikely]]
+    const uint64_t context = kIsDriver ? context_of_launch() : 0;
+    if (kIsDriver && !(thread->takes_tickets && prepare_ticket(*thread, context)) && thread->marks_launches)
+        [[unlikely]]
       prepare_mark();
     format::PendingCall& slot = kIsDriver ? thread->record->driver : thread->record->outer;
     const format::PendingCall before = kIsDriver ? slot : format::PendingCall{};
@@ -52,7 +55,7 @@ class QuickLaunch {
       return {value};
     slot = before;
     if (!kIsDriver) thread->outer.registers = nullptr;
-    if (static_cast<int32_t>(value) != kSuccess || !write(*thread, registers, pending))
+    if (static_cast<int32_t>(value) != kSuccess || !write(*thread, registers, pending, context))
       finish(*thread, registers, pending, value);
     return {value};
   }
@@ -121,11 +124,10 @@ class QuickLaunch {
     for (size_t line = 0; line < kSize / kLine; ++line) __builtin_prefetch(out + kDistance + line * kLine, 1);
   }
 
-  static bool write(Thread& thread, const Registers& registers, const format::PendingCall& pending) {
+  static bool write(Thread& thread, const Registers& registers, const format::PendingCall& pending, uint64_t context) {
     const Kernel* kernel = kIsDriver ? familiar_kernel(role<Role::kernel>(registers)) : nullptr;
     if (kIsDriver && (kernel == nullptr || role<Role::extra>(registers) != 0 || is_any_capture_open())) return false;
     const ParameterLayout* layout = kIsDriver ? kernel->layout.load(std::memory_order_relaxed) : nullptr;
-    const uint64_t context = kIsDriver ? context_of_launch() : 0;
     format::Mark mark;
     const auto fill = [&](Items& items) {
       char* words = items.reserve(ItemType::words, kInfo.column_count * sizeof(uint64_t));
@@ -153,8 +155,9 @@ class QuickLaunch {
         record.kernel = kernel->id;
         record.image = kernel->image;
         record.flags = layout->is_known ? 0U : format::Call::kNoArguments;
-        if (thread.marks_launches) [[unlikely]]
-          mark = place_mark(thread, record, stream(registers));
+        if (thread.marks_launches) mark = mark_launch(thread, record, stream(registers));
+        if (thread.awaits_ticket) [[likely]]
+          record.ticket = take_ticket(thread, pending.start, stream(registers), true);
       }
       publish(*segment, lay_out_around<format::Call>(out, kLargestLaunchRecord, fill));
       prefetch_ring(out);

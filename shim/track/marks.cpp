@@ -7,7 +7,7 @@
 #include "shim/track/graph_marks.h"
 #include "shim/track/launches.h"
 #include "shim/track/mark_boards.h"
-#include "shim/track/objects.h"
+#include "shim/track/streams.h"
 
 namespace cudatrace::shim {
 namespace {
@@ -21,37 +21,11 @@ CUDATRACE_PER_PROCESS struct {
   std::atomic<uint32_t> streams_destroyed = 0;
 } marks;
 
-bool is_launch(const Call& call) {
-  return call.info.action == Action::launch || call.info.action == Action::launch_graph;
-}
-
-uint64_t count_launch(const format::Call& launch) {
-  const uint64_t place = mix(mix(0, launch.stack), launch.kernel);
-  std::atomic<uint64_t>* count = marks.launches_by_place.find(place);
-  if (count == nullptr && !marks.places_are_full) {
-    const Lock lock(marks.mutex);
-    count = marks.launches_by_place.find(place);
-    if (count == nullptr) count = make<std::atomic<uint64_t>>();
-    marks.places_are_full = count == nullptr || !marks.launches_by_place.put(place, count);
-  }
-  return count != nullptr ? count->fetch_add(1, std::memory_order_relaxed) + 1 : 0;
-}
-
 // The driver is asked even when no capture was seen to begin, because a mark must never enter the program's graph. The
 // legacy stream cannot be captured.
 bool may_be_capturing(uint64_t stream) {
   int status = 0;
   return stream != kLegacyHandle && (driver.cuStreamIsCapturing(stream, &status) != kSuccess || status != 0);
-}
-
-// A stream need not belong to the current context. A green context shares the memory of its GPU's primary one.
-bool can_write_to(uint64_t stream, const Board& board) {
-  uint64_t owner = 0;
-  if (driver.cuStreamGetCtx(stream, &owner) == kSuccess && owner == board.context) return true;
-  uint64_t green = 0;
-  int device = 0;
-  return driver.cuStreamGetGreenCtx(stream, &green) == kSuccess && green != 0 &&
-         driver.cuStreamGetDevice(stream, &device) == kSuccess && primary_context_of(device) == board.context;
 }
 
 // The thread's lane for that stream. It also drops the lanes of contexts that have ended.
@@ -74,17 +48,20 @@ Lane* lane_for(Thread& thread, Board& board, uint64_t stream) {
   idle->stream = stream;
   idle->thread = thread.id;
   idle->streams_destroyed = streams_destroyed;
-  idle->is_refused = !can_write_to(stream, board);
+  idle->is_refused = !is_stream_of(stream, board.context);
   return idle;
 }
 
-}  // namespace
-
-[[gnu::noinline]] void prepare_mark() {
-  if (board_of(context_of_launch()) != nullptr) [[likely]]
-    return;
-  const Busy busy;
-  open_board(current_context());
+uint64_t count_launch(const format::Call& launch) {
+  const uint64_t place = mix(mix(0, launch.stack), launch.kernel);
+  std::atomic<uint64_t>* count = marks.launches_by_place.find(place);
+  if (count == nullptr && !marks.places_are_full) {
+    const Lock lock(marks.mutex);
+    count = marks.launches_by_place.find(place);
+    if (count == nullptr) count = make<std::atomic<uint64_t>>();
+    marks.places_are_full = count == nullptr || !marks.launches_by_place.put(place, count);
+  }
+  return count != nullptr ? count->fetch_add(1, std::memory_order_relaxed) + 1 : 0;
 }
 
 [[gnu::noinline]] format::Mark place_mark(Thread& thread, const format::Call& launch, uint64_t stream) {
@@ -108,15 +85,29 @@ Lane* lane_for(Thread& thread, Board& board, uint64_t stream) {
   return {lane->record->id, number, thread.stamp(), ordinal};
 }
 
+}  // namespace
+
+[[gnu::noinline]] void prepare_mark() {
+  if (board_of(context_of_launch()) != nullptr) [[likely]]
+    return;
+  const Busy busy;
+  open_board(current_context());
+}
+
+format::Mark mark_launch(Thread& thread, const format::Call& launch, uint64_t stream) {
+  if (!thread.awaits_ticket) return place_mark(thread, launch, stream);
+  return {.ordinal = (launch.flags & format::Call::kCaptured) == 0 ? count_launch(launch) : 0};
+}
+
 void prepare_marks(Call& call) {
-  if (is_launch(call)) prepare_mark();
+  if (starts_kernels(call) && !call.thread.awaits_ticket) prepare_mark();
   // A new stream may get the handle of one whose work is still running, and must not share its lane.
   if (call.info.action == Action::destroy && call.info.kind == ObjectKind::stream) ++marks.streams_destroyed;
   if (call.thread.syncs_launches) add_graph_marks(call);
 }
 
 void track_marks(Call& call) {
-  if (is_launch(call) && !call.failed()) call.mark = place_mark(call.thread, call.record, call.stream());
+  if (starts_kernels(call) && !call.failed()) call.mark = mark_launch(call.thread, call.record, call.stream());
   if (call.is_driver() && call.info.kind == ObjectKind::context) review_boards();
   if (call.thread.syncs_launches) remove_graph_marks(call);
 }

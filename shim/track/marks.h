@@ -13,7 +13,7 @@ void track_marks(Call& call);
 void prepare_mark();
 
 // After a launch that the driver accepted. `stream` is as Call::stream gives it. The mark has no lane when the launch
-// was captured or could not be marked, and the analyzer then assumes nothing about it.
-format::Mark place_mark(Thread& thread, const format::Call& launch, uint64_t stream);
+// was captured, could not be marked or is left to the driver's counter, and the analyzer then assumes nothing from it.
+format::Mark mark_launch(Thread& thread, const format::Call& launch, uint64_t stream);
 
 }  // namespace cudatrace::shim

@@ -1,5 +1,6 @@
 #include "shim/track/objects.h"
 
+#include "shim/base/brief_lock.h"
 #include "shim/base/table.h"
 #include "shim/core/driver.h"
 #include "shim/track/allocations.h"
@@ -42,7 +43,7 @@ constexpr size_t kEndedPerQueue = 4096;
 constexpr size_t kMostKept = 4096;
 
 CUDATRACE_PER_PROCESS struct {
-  Mutex mutex;
+  BriefMutex mutex = 0;
   Table<Slot, 1 << 18> live;
   std::array<EndedQueue, 3> ended;
   size_t kept = 0;
@@ -97,6 +98,13 @@ Slot* reuse_ended(EndedQueue& queue, size_t leaving) {
     Slot& slot = queue.pop();
     if (slot.kept) continue;
     count_dropped(format::Dropped::ended_objects);
+    // The next in turn ended long ago, and a store to it would hold up the lock that follows.
+    if (const Slot* next = queue.oldest) {
+      __builtin_prefetch(next->next, 1);
+      for (size_t at = 0; at < sizeof(format::Object) + 64; at += 64) {
+        __builtin_prefetch(pointer<char>(address(next->object) - sizeof(format::RecordHeader) + at), 1);
+      }
+    }
     return &slot;
   }
   return nullptr;
@@ -174,7 +182,7 @@ format::Object new_object(const Call& call, ObjectKind kind, uint64_t handle) {
 }
 
 void add_object(const format::Object& object) {
-  const Lock lock(objects.mutex);
+  const BriefLock lock(objects.mutex);
   if (Slot* earlier = objects.live.find(key_of(object))) {
     if (object.kind == ObjectKind::global_variable && earlier->object->size == object.size) return;
     // Its end went unseen, or another thread has yet to report it.
@@ -208,7 +216,7 @@ void create_object(const Call& call) {
 void destroy_object(const Call& call) {
   const format::Moment moment = call.moment(call.record.start);
   const uint64_t first = call[Role::handle];
-  const Lock lock(objects.mutex);
+  const BriefLock lock(objects.mutex);
   if (call.info.kind == ObjectKind::physical_memory) return release(first, moment);
   // One cuMemUnmap may cover several mappings.
   uint64_t handle = first;
@@ -222,18 +230,18 @@ void destroy_object(const Call& call) {
 }
 
 std::optional<format::Object> find_object(ObjectKind kind, uint64_t handle, uint32_t thread) {
-  const Lock lock(objects.mutex);
+  const BriefLock lock(objects.mutex);
   const Slot* slot = objects.live.find(key_of(kind, handle, thread));
   return slot != nullptr ? std::optional(*slot->object) : std::nullopt;
 }
 
 void end_object(ObjectKind kind, uint64_t handle, const format::Moment& moment) {
-  const Lock lock(objects.mutex);
+  const BriefLock lock(objects.mutex);
   if (Slot* slot = objects.live.find(key_of(kind, handle, moment.thread))) end_slot(*slot, moment);
 }
 
 void note_object_use(ObjectKind kind, uint64_t handle, const format::Moment& moment, uint64_t parent) {
-  const Lock lock(objects.mutex);
+  const BriefLock lock(objects.mutex);
   if (Slot* slot = objects.live.find(key_of(kind, handle, moment.thread))) {
     slot->object->used = moment;
     slot->object->parent = parent;
@@ -241,12 +249,12 @@ void note_object_use(ObjectKind kind, uint64_t handle, const format::Moment& mom
 }
 
 void retain_physical_memory(uint64_t handle) {
-  const Lock lock(objects.mutex);
+  const BriefLock lock(objects.mutex);
   if (Slot* slot = objects.live.find(key_of(ObjectKind::physical_memory, handle, 0))) ++slot->references;
 }
 
 void end_context(uint64_t context, const format::Moment& moment) {
-  const Lock lock(objects.mutex);
+  const BriefLock lock(objects.mutex);
   Slot* doomed = nullptr;  // listed first, because ending one moves others in the table
   objects.live.for_each([&](Slot& slot) {
     if (slot.object->context != context || !dies_with_context(slot.object->kind)) return;
@@ -264,7 +272,7 @@ bool keep_objects_at(uint64_t value) {
     const format::Object& object = *slot.object;
     return value == object.handle || (has_addresses(object.kind) && value - object.handle < object.size);
   };
-  const Lock lock(objects.mutex);
+  const BriefLock lock(objects.mutex);
   bool known = false;
   for (const EndedQueue& queue : objects.ended) {
     Slot* latest = nullptr;

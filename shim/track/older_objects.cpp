@@ -42,7 +42,7 @@ void ask_for_primary_context(int device) {
 }  // namespace
 
 void ask_about_older_object(const Call& call) {
-  if (settings().attach_time == 0 || !driver.initialized) return;
+  if (call.info.effect != Effect::release || settings().attach_time == 0 || !driver.initialized) return;
   const Action action = call.info.action;
   const ObjectKind kind = call.info.kind;
   if (action == Action::release_primary || action == Action::reset_primary) {

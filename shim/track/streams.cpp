@@ -54,6 +54,15 @@ bool was_captured(const Call& call) {
          driver.cuStreamIsCapturing(call.stream(), &status) == kSuccess && status != 0;
 }
 
+bool is_stream_of(uint64_t stream, uint64_t context) {
+  uint64_t owner = 0;
+  if (driver.cuStreamGetCtx(stream, &owner) == kSuccess && owner == context) return true;
+  uint64_t green = 0;
+  int device = 0;
+  return driver.cuStreamGetGreenCtx(stream, &green) == kSuccess && green != 0 &&
+         driver.cuStreamGetDevice(stream, &device) == kSuccess && primary_context_of(device) == context;
+}
+
 NoCapture::NoCapture() {
   ++captures.held_off;
   held_ = captures.open == 0;

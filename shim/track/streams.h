@@ -17,6 +17,9 @@ bool is_any_capture_open();
 // Whether the work that a successful call put on its stream went into a graph.
 bool was_captured(const Call& call);
 
+// A stream need not belong to the current context. Those of a green context count as its GPU's primary one's.
+bool is_stream_of(uint64_t stream, uint64_t context);
+
 // While one is held no capture begins, so a question to the driver cannot break one. False when one is open already.
 class NoCapture : Pinned {
  public:

@@ -30,13 +30,15 @@ std::span<Ring::Hold> Ring::holds_of(const Segment& segment) {
 
 bool Ring::is_held(const Segment& segment) { return std::ranges::any_of(holds_of(segment), &Hold::lasts); }
 
-void Ring::hold_next_record(uint64_t size, uint32_t& word, uint32_t number) {
+[[gnu::noinline]] void Ring::add_hold(uint64_t size, uint32_t& word, uint32_t number) {
   if (segment_with_room(size) == nullptr && !advance(size, false)) return;
   const std::span<Hold> holds = holds_of(*current_);
   const auto index = static_cast<size_t>(std::ranges::find(holds, &word, &Hold::word) - holds.begin());
   if (index == holds_[0].size()) return;
   if (index == holds.size()) ++current_->hold_count;
   holds_of(*current_)[index] = {&word, number};
+  last_held_ = &word;
+  last_number_ = &holds_of(*current_)[index].number;
 }
 
 void Ring::keep_all() { ++keep_alls; }
@@ -87,6 +89,7 @@ bool Ring::advance(uint64_t size, bool for_failure) {
   next->turn = turns_;
   next->keep = turns_++ == 0 ? Keep::first : keep_next_;
   next->hold_count = 0;
+  last_held_ = nullptr;
   keep_next_ = Keep::no;
   previous_ = current_;
   current_ = next;

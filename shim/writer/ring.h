@@ -35,7 +35,13 @@ class Ring {
   void keep(Keep why);
 
   // Protects the next record, which has at most `size` bytes, until the GPU has counted `word` up to `number`.
-  void hold_next_record(uint64_t size, uint32_t& word, uint32_t number);
+  void hold_next_record(uint64_t size, uint32_t& word, uint32_t number) {
+    if (last_held_ == &word && segment_with_room(size) != nullptr) [[likely]] {
+      *last_number_ = number;
+    } else {
+      add_hold(size, word, number);
+    }
+  }
 
   void forget_segments() {
     current_ = previous_ = nullptr;
@@ -74,6 +80,7 @@ class Ring {
 
   std::span<Hold> holds_of(const Segment& segment);
   bool is_held(const Segment& segment);
+  void add_hold(uint64_t size, uint32_t& word, uint32_t number);
 
   bool advance(uint64_t size, bool for_failure);
   Segment* grow(bool for_failure);
@@ -82,13 +89,15 @@ class Ring {
   Segment* current_ = nullptr;
   Segment* previous_ = nullptr;
   std::array<std::atomic<format::BlockHeader*>, 2> recent_{};
+  const uint32_t* last_held_ = nullptr;  // of the latest hold in the current segment
+  uint32_t* last_number_ = nullptr;
   uint64_t turns_ = 0;
   uint32_t id_ = 0;
   uint32_t keep_alls_seen_ = 0;
   Keep keep_next_ = Keep::no;
   std::atomic<size_t> count_ = 0;
   std::array<Segment, kMostSegments> segments_;
-  // A segment has a hold for each stream that it has launches in. Without marks these pages are never touched.
+  // A segment has a hold for each stream that it has launches in.
   std::array<std::array<Hold, 32>, kMostSegments> holds_;
 };
 

@@ -83,6 +83,8 @@ void read_settings() {
   own_settings.persist = switched_on("CUDATRACE_PERSIST");
   own_settings.cupti = switched_on("CUDATRACE_CUPTI", true);
   read_disabled_hooks();
+  const bool always_marks = own_settings.marks && (variable("CUDATRACE_MARKS") != "auto" || own_settings.sync);
+  own_settings.tickets = !always_marks && !own_settings.disables(format::Hook::counter);
   fstat(STDERR_FILENO, &first_stderr);
 }
 

@@ -24,7 +24,8 @@ struct Settings {
   uint32_t disabled_hooks = 0;
   bool has_default_cap = false;
   bool sync = false;
-  bool marks = false;
+  bool marks = false;  // for the launches that get no ticket
+  bool tickets = false;
   bool quiet = false;
   bool delete_clean = false;
   bool persist = false;
