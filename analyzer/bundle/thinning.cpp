@@ -80,7 +80,7 @@ void keep_calls_with_evidence(const Trace& trace, std::vector<bool>& kept) {
   const auto keep_all = [&](const auto&... tables) { (std::ranges::for_each(tables, keep), ...); };
   keep_all(trace.pointers, trace.kernel_attributes, trace.memory_states, trace.gpu_health, trace.jit_logs,
            trace.host_functions, trace.compilations);
-  for (const Call* launch : first_unfinished_launches(trace)) kept[launch - trace.calls.data()] = true;
+  for (const Call* launch : launches_that_show_progress(trace)) kept[launch - trace.calls.data()] = true;
   for (const format::Wait& wait : trace.waits) {
     if (wait.result != 0) keep(wait);
   }

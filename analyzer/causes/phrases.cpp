@@ -7,6 +7,7 @@
 #include "analyzer/model/process/attributes.h"
 #include "analyzer/model/process/ending.h"
 #include "analyzer/model/process/open_calls.h"
+#include "analyzer/model/work/progress.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
 #include "analyzer/symbols/roles.h"
@@ -163,7 +164,9 @@ std::string command_line(const Process& process) {
   return joined(words, " ");
 }
 
-std::string marks_command(const Process& process) { return "cudatrace run -- " + command_line(process); }
+std::string marks_command(const Process& process) {
+  return (found_counter(process) ? "cudatrace run --marks -- " : "cudatrace run -- ") + command_line(process);
+}
 
 std::string sync_command(const Process& process) { return "cudatrace run --sync -- " + command_line(process); }
 

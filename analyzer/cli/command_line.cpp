@@ -184,7 +184,10 @@ int run(CLI::App& verb, const Words& words) {
   RunArguments arguments;
   verb.prefix_command();  // The options after the program's name are the program's, even without `--`.
   verb.add_flag("--sync", arguments.sync, "Wait after each launch, and mark the kernels inside graphs (slower)");
-  verb.add_flag("--no-marks", arguments.no_marks, "Put no progress marks on the GPU; a fault then has more suspects");
+  CLI::Option* marks = verb.add_flag("--marks", arguments.marks,
+                                     "Mark each launch on the GPU, even where the driver counts them (slower)");
+  verb.add_flag("--no-marks", arguments.no_marks, "Mark no launch, even where the driver does not count them")
+      ->excludes(marks);
   verb.add_flag("--core", arguments.core, "Find the line, block and thread of a fault; the driver then aborts");
   verb.add_option("-o,--output", arguments.folder,
                   "The folder for traces (default: $CUDATRACE_OUTPUT or cudatrace-out)");

@@ -89,7 +89,7 @@ void conclude_run(const RunArguments& arguments, const Recording& recording, con
 ProgramEnd record_and_report(const RunArguments& arguments) {
   Recording recording = prepare_recording(arguments.folder, arguments.sync);
   ask_for_frameworks(recording);
-  if (arguments.no_marks) recording.variables["CUDATRACE_MARKS"] = "0";
+  if (arguments.marks || arguments.no_marks) recording.variables["CUDATRACE_MARKS"] = arguments.marks ? "1" : "0";
   std::optional<CoreDumps> dumps;
   if (arguments.core) dumps.emplace(recording);
   if (is_harmed_by_shim(arguments.command[0])) recording.variables.erase("LD_PRELOAD");

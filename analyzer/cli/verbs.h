@@ -80,6 +80,7 @@ struct RunArguments {
   std::vector<std::string> command;
   std::string folder;
   bool sync = false;
+  bool marks = false;
   bool no_marks = false;
   bool core = false;
 };

@@ -117,7 +117,7 @@ Recording prepare_recording(const std::string& folder, bool sync) {
                          {"CUDATRACE_RUN", recording.run},
                          {"CUDATRACE_PERSIST", "1"},
                          {"CUDATRACE_QUIET", "1"}};
-  if (inherited_variable("CUDATRACE_MARKS").empty()) recording.variables["CUDATRACE_MARKS"] = "1";
+  if (inherited_variable("CUDATRACE_MARKS").empty()) recording.variables["CUDATRACE_MARKS"] = "auto";
   if (sync) recording.variables["CUDATRACE_SYNC"] = "1";
   return recording;
 }

@@ -98,9 +98,11 @@ TEST_F(Run, SetsTheShimsVariablesAndKeepsTheUsers) {
   EXPECT_EQ(run(print, {"--sync", "-o", "other"}).out, box.path("other") + " job-7 1" + preloads);
 }
 
-TEST_F(Run, TurnsMarksOnUnlessToldNotTo) {
+TEST_F(Run, LeavesMarksToTheShimUnlessTold) {
   const Words print = {"sh", "-c", "echo $CUDATRACE_MARKS"};
-  EXPECT_EQ(run(print).out, "1\n");
+  EXPECT_EQ(run(print).out, "auto\n");
+  EXPECT_EQ(run(print, {"--marks"}).out, "1\n");
+  EXPECT_EQ(run(print, {"--marks", "--no-marks"}).status, 2);
   EXPECT_EQ(run(print, {"--no-marks"}).out, "0\n");
   box.variables["CUDATRACE_MARKS"] = "0";
   EXPECT_EQ(run(print).out, "0\n");

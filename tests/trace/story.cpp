@@ -142,7 +142,8 @@ format::CallKey Story::call(const std::string& symbol, const StoryCall& details,
                       .stack = stack(details.site),
                       .kernel = details.kernel,
                       .image = details.image,
-                      .flags = details.flags};
+                      .flags = details.flags,
+                      .ticket = details.ticket};
   const Id outside = std::exchange(outer_, record.function);
   inside();
   outer_ = outside;

@@ -22,6 +22,7 @@ struct StoryCall {
   Id image = 0;
   uint32_t flags = 0;
   std::string outer;  // the runtime query that made it
+  format::Ticket ticket;
 };
 
 class Story {

@@ -24,14 +24,13 @@ constexpr size_t kLongestExactName = 100;
 constexpr size_t kKernelInTitle = 50;
 
 // Which launch from its place the suspect, or the graph that holds it, was. It is 0 when unknown.
-uint64_t launch_number(const Suspect& suspect) {
-  const std::optional<format::Mark> mark = mark_of(suspect.sender());
-  return mark && suspect.launches == 1 ? mark->ordinal : 0;
+uint64_t launch_number(const Process& process, const Suspect& suspect) {
+  return suspect.launches == 1 ? launch_ordinal(process, suspect.sender()) : 0;
 }
 
 std::string launch_sentence(const Process& process, const Suspect& suspect) {
   std::string how = suspect.launches > 1 ? fmt::format("launched {} times", suspect.launches) : "launched";
-  if (const uint64_t number = launch_number(suspect)) how = fmt::format("launch number {}", number);
+  if (const uint64_t number = launch_number(process, suspect)) how = fmt::format("launch number {}", number);
   if (suspect.shown.graph_launch != nullptr) how = "in a graph, to which it was added";
   return fmt::format("{}, {} from", suspect_title(process, suspect), how);
 }
@@ -86,7 +85,7 @@ std::string brief_name(const Process& process, const Suspect& suspect) {
 
 void add_launch(Diagnosis& found, const Process& process, const Suspect& suspect) {
   const Call& call = *suspect.shown.launch;
-  const uint64_t number = launch_number(suspect);
+  const uint64_t number = launch_number(process, suspect);
   if (number != 0) found.fact("launch_number", number);
   if (const std::string operation = operation_of(process, call); !operation.empty()) found.fact("operation", operation);
   if (suspect.shown.graph_launch != nullptr) {
@@ -114,24 +113,37 @@ void add_bystander(Diagnosis& found, const Failure& fault) {
   }
 }
 
-void add_marks(Diagnosis& found, const Process& process, const Candidates& candidates) {
+void add_progress(Diagnosis& found, const Process& process, const Candidates& candidates) {
   const std::string behind =
       candidates.waiting != 0
           ? fmt::format(", and that {} had not begun", counted(candidates.waiting, "later launch", "later launches"))
           : "";
   const size_t streams = candidates.stream_count(process);
-  if (candidates.suspects.empty() && candidates.work.opaque_graphs.empty()) {
+  const std::string_view shows = source_shows(candidates.shown_by);
+  found.fact("progress_source", candidates.shown_by == ProgressSource::counter ? "counter" : "marks");
+  if (candidates.doubt == CounterDoubt::unknown_work) {
+    found.because("{} that the GPU had also begun later work, such as a copy, that may have faulted instead.", shows);
+  } else if (candidates.doubt == CounterDoubt::meaning) {
     found.because(
-        "The progress marks show that every recorded launch had finished, so the fault came from other work.");
-  } else if (streams > 1) {
-    found.because("The progress marks show that {} streams were running at once{}. They cannot tell which one faulted.",
+        "The driver's launch counter had stopped here. With this GPU and driver it may count the launches that have "
+        "begun or those that have ended, so both are allowed for.");
+  } else if (candidates.suspects.empty() && candidates.work.opaque_graphs.empty()) {
+    found.because("{} that every recorded launch had finished, so the fault came from other work.", shows);
+  } else if (streams > 1 && candidates.shown_by == ProgressSource::counter) {
+    found.because("{} that {} streams may have been running at once{}. It cannot tell which one faulted.", shows,
                   streams, behind);
+  } else if (streams > 1) {
+    found.because("{} that {} streams were running at once{}. They cannot tell which one faulted.", shows, streams,
+                  behind);
   } else if (candidates.work.kernels.size() == 1 && candidates.work.opaque_graphs.empty()) {
-    found.because("The progress marks show that it alone was running{}.", behind);
+    found.because("{} that it alone was running{}.", shows, behind);
   } else if (std::ranges::all_of(candidates.work.kernels, &PendingKernel::graph_launch)) {
-    found.because("The progress marks show that a graph was running{}.", behind);
+    found.because("{} that a graph was running{}.", shows, behind);
   } else {
-    found.because("The progress marks show that nothing but these was running{}.", behind);
+    found.because("{} that nothing but these was running{}.", shows, behind);
+  }
+  if (candidates.shown_by == ProgressSource::counter && candidates.has_overlap()) {
+    found.because("A programmatic dependent launch begins while the kernel before it still runs.");
   }
 }
 
@@ -147,6 +159,7 @@ void add_suspects(Diagnosis& found, const Process& process, const std::vector<co
       continue;
     }
     found.because("Suspect: {}", launch_sentence(process, suspect)).stack = launch_stack(process, launch);
+    if (suspect.seems_to_have_ended) found.because("It seems to have ended, so it is the less likely.");
     if (const PointerArgument* pointer = doubtful_pointer(suspect)) {
       found.because("Its {} is {}.", argument_label(*pointer), pointer_verdict(*pointer));
     }
@@ -168,9 +181,13 @@ void add_gaps(Diagnosis& found, const Process& process, const Candidates& candid
 
 bool can_narrow(const Process& process) { return !Coverage(process).outcome_of_each_launch(); }
 
-void suggest_narrowing(Diagnosis& found, const Process& process) {
+void suggest_narrowing(Diagnosis& found, const Process& process, const Candidates& candidates) {
   if (!can_narrow(process)) return;
-  if (has_marks(process)) {
+  // Marks see no further than the counter into a graph, or among streams that run at once.
+  const bool counter_did_as_well = candidates.shown_by == ProgressSource::counter &&
+                                   candidates.doubt == CounterDoubt::none && !candidates.has_overlap() &&
+                                   std::ranges::none_of(candidates.suspects, &Suspect::seems_to_have_ended);
+  if (has_marks(process) || counter_did_as_well) {
     found.fix(Audience::anyone, "name the one kernel, by waiting after each launch and marking inside graphs").command =
         sync_command(process);
   } else {

@@ -25,8 +25,8 @@ void add_launch(Diagnosis& found, const Process& process, const Suspect& suspect
 // The call that returned the error, with its stack where that reaches the program's own code.
 void add_bystander(Diagnosis& found, const Failure& fault);
 
-// What the progress marks ruled out.
-void add_marks(Diagnosis& found, const Process& process, const Candidates& candidates);
+// What the launch counter or the progress marks ruled out.
+void add_progress(Diagnosis& found, const Process& process, const Candidates& candidates);
 
 // With their launch stacks and flawed pointers. The first few are shown in full.
 void add_suspects(Diagnosis& found, const Process& process, const std::vector<const Suspect*>& suspects);
@@ -36,7 +36,7 @@ void add_gaps(Diagnosis& found, const Process& process, const Candidates& candid
 
 // Whether another run could leave fewer suspects, and the command for it.
 bool can_narrow(const Process& process);
-void suggest_narrowing(Diagnosis& found, const Process& process);
+void suggest_narrowing(Diagnosis& found, const Process& process, const Candidates& candidates);
 
 // compute-sanitizer is filtered to those kernels, where they are few and none is missing.
 void suggest_line_finders(Diagnosis& found, const Process& process, const std::vector<const Suspect*>& suspects);

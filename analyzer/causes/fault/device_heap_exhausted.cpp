@@ -32,12 +32,12 @@ const Cause kDeviceHeapExhausted = add_cause({
 namespace {
 
 // At least this many launches of the same kernel came before this one.
-// A mark also counts the launches from its place whose records were overwritten.
+// The ordinal also counts the launches from its place whose records were overwritten.
 uint64_t earlier_launches_of(const Process& process, const Call& launch) {
   const auto recorded =
       std::ranges::count_if(work_of(process).sent(launch.start, launch.context),
                             [&](const Call* call) { return call->kernel == launch.kernel && starts_kernels(*call); });
-  const uint64_t ordinal = mark_of(launch).value_or(format::Mark()).ordinal;
+  const uint64_t ordinal = launch_ordinal(process, launch);
   return std::max<uint64_t>(recorded, ordinal != 0 ? ordinal - 1 : 0);
 }
 

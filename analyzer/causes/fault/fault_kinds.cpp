@@ -15,9 +15,11 @@ const Cause kKernelIllegalAddress = add_cause({
     .symptoms = "\"an illegal memory access was encountered\" (700) from every later call, or a library's "
                 "execution-failed status. An address that falls in another memory space gives 717.",
     .evidence =
-        "The launch that the progress marks show was running, or else those since the last good wait. Its pointers "
-        "are checked against the allocations, and its numbers against those of earlier launches.",
-    .remedy = "`cudatrace run` names the launch, and `cudatrace run --core` or compute-sanitizer finds the line.",
+        "The launch that the driver's counter or the progress marks show was running, or else those since the last "
+        "good wait. Its pointers are checked against the allocations, and its numbers against those of earlier "
+        "launches.",
+    .remedy = "`cudatrace run --marks` names the launch where the counter does not, and `cudatrace run --core` or "
+              "compute-sanitizer finds the line.",
     .codes = {"cudaErrorPriorLaunchFailure", "CUDA_ERROR_CONTAINED", "CUDA_ERROR_ILLEGAL_ADDRESS",
               "CUDA_ERROR_INVALID_ADDRESS_SPACE", "CUDA_ERROR_LAUNCH_FAILED", "CUBLAS_STATUS_NOT_INITIALIZED",
               "CUBLAS_STATUS_ALLOC_FAILED", "CUBLAS_STATUS_MAPPING_ERROR", "CUBLAS_STATUS_EXECUTION_FAILED",

@@ -120,8 +120,8 @@ class FaultAnalysis {
   void add_common_evidence(Diagnosis& found, const Suspect& suspect) const {
     std::vector<const Suspect*> others = ranked_;
     std::erase(others, &suspect);
-    if (candidates_.by_marks) {
-      add_marks(found, *process_, candidates_);
+    if (candidates_.shown_by != ProgressSource::none) {
+      add_progress(found, *process_, candidates_);
     } else if (is_alone() && !has_dump_) {
       found.because("No other kernel was in flight.");
     }
@@ -129,7 +129,7 @@ class FaultAnalysis {
     if (!candidates_.is_one_kernel()) {
       add_suspects(found, *process_, others);
       add_gaps(found, *process_, candidates_);
-      suggest_narrowing(found, *process_);
+      suggest_narrowing(found, *process_, candidates_);
     }
     // A line adds nothing once the mistake is proven to lie in the host's code.
     if (found.cause == kind_->cause || found.confidence != Confidence::proven) add_next_tool(found, {&suspect});
@@ -304,7 +304,8 @@ class FaultAnalysis {
       if (std::ranges::count(names, name) == 0) names.push_back(name);
       if (names.size() == kNamesInSummary) break;
     }
-    return fmt::format("one of {} kernels {} ({}{})", kernels, candidates_.by_marks ? "that were running" : "in flight",
+    return fmt::format("one of {} kernels {} ({}{})", kernels,
+                       candidates_.shown_by == ProgressSource::marks ? "that were running" : "in flight",
                        joined(names, ", "), kernels > names.size() ? ", ..." : "");
   }
 
@@ -313,8 +314,8 @@ class FaultAnalysis {
     if (came_from_later_call()) {
       found.because("Kernels run in the background, so this call is innocent: it only returned the error.");
     }
-    if (candidates_.by_marks) {
-      add_marks(found, *process_, candidates_);
+    if (candidates_.shown_by != ProgressSource::none) {
+      add_progress(found, *process_, candidates_);
     } else if (ranked_.empty() && candidates_.work.opaque_graphs.empty()) {
       found.because("No recorded launch was still in flight.");
     }
@@ -322,7 +323,7 @@ class FaultAnalysis {
     add_suspects(found, *process_, ranked_);
     add_gaps(found, *process_, candidates_);
     found.fix(Audience::author, "{}", kind_->advice);
-    if (!candidates_.is_one_kernel() || !has_dump_) suggest_narrowing(found, *process_);
+    if (!candidates_.is_one_kernel() || !has_dump_) suggest_narrowing(found, *process_, candidates_);
     const bool all_known = candidates_.work.complete && candidates_.work.opaque_graphs.empty();
     add_next_tool(found, all_known ? ranked_ : std::vector<const Suspect*>());
     add_timeline(found, *failure_, candidates_.work, nullptr, has_rival());

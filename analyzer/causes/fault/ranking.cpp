@@ -71,7 +71,8 @@ std::vector<const Suspect*> rank_suspects(const Failure& fault, const Candidates
     return std::tuple(pointer != nullptr ? pointer->flaw : PointerArgument::Flaw::none,
                       pointer != nullptr && pointer->declared, assertion && assertion->is_in(suspect.kernel),
                       candidates.suspects.size() <= kMostSuspectsCompared && telling_scalar(fault, suspect),
-                      asserted && checks_indexes(suspect), suspect.origin, !suspect.finished_before);
+                      !suspect.seems_to_have_ended, suspect.leads_overlap, asserted && checks_indexes(suspect),
+                      suspect.origin, !suspect.finished_before);
   };
   std::vector<std::pair<decltype(score(Suspect())), const Suspect*>> scored;
   for (const Suspect& suspect : candidates.suspects | std::views::reverse)

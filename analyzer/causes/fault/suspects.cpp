@@ -193,6 +193,25 @@ PendingWork work_in_flight(const Failure& fault, const Progress& progress) {
   return work;
 }
 
+// Something faulted, so a counter that clears all the work is wrong. One whose meaning is in doubt is of no use where
+// the waits alone leave one kernel.
+Progress progress_at(const Failure& fault) {
+  const auto read = [&](CounterUse use) {
+    return Progress(*fault.process, when_noticed(fault), fault.context, when_stopped(fault), use);
+  };
+  Progress counted = read(CounterUse::at_fault);
+  if (counted.source() != ProgressSource::counter) return counted;
+  const PendingWork left = work_in_flight(fault, counted);
+  if (left.kernels.empty() && left.transfers.empty() && left.opaque_graphs.empty()) return read(CounterUse::none);
+  if (counted.doubt() != CounterDoubt::meaning) return counted;
+  Progress uncounted = read(CounterUse::none);
+  const PendingWork all = work_in_flight(fault, uncounted);
+  const bool is_one_kernel = all.complete && std::ranges::all_of(all.kernels, [&](const PendingKernel& kernel) {
+                               return kernel.launch->kernel == all.kernels.front().launch->kernel;
+                             });
+  return is_one_kernel ? uncounted : counted;
+}
+
 }  // namespace
 
 const PointerArgument* Suspect::worst_pointer() const {
@@ -205,6 +224,11 @@ size_t Candidates::stream_count(const Process& process) const {
   std::set<StreamKey> streams;
   for (const PendingKernel& kernel : work.kernels) streams.insert(stream_key(process, kernel.sender()));
   return streams.size();
+}
+
+bool Candidates::has_overlap() const {
+  const auto is_dependent = [](const PendingKernel& kernel) { return is_dependent_launch(kernel.sender()); };
+  return work.kernels.size() > 1 && std::ranges::any_of(work.kernels, is_dependent);
 }
 
 bool shares_gpu_through_mps(const Failure& fault) {
@@ -224,10 +248,11 @@ size_t Candidates::kernel_count() const {
 
 Candidates candidates_for(const Failure& fault) {
   const Process& process = *fault.process;
-  const Progress progress(process, when_noticed(fault), fault.context, when_stopped(fault));
+  const Progress progress = progress_at(fault);
   Candidates candidates{.work = work_in_flight(fault, progress),
                         .caught_at_launch = fault.is<AwaitedFault>() || is_blocking_launch(fault),
-                        .by_marks = progress.is_complete(),
+                        .shown_by = progress.is_complete() ? progress.source() : ProgressSource::none,
+                        .doubt = progress.doubt(),
                         .waiting = progress.waiting()};
   ArgumentChecker checker(fault, candidates.work, progress);
   narrow_by_core_dump(fault, candidates.work);
@@ -244,7 +269,13 @@ Candidates candidates_for(const Failure& fault) {
     const Flaw flaw = flaw_of(next.worst_pointer());
     if (flaw != Flaw::none && flaw >= flaw_of(suspect.worst_pointer())) suspect = std::move(next);
   }
+  if (candidates.shown_by == ProgressSource::counter && candidates.has_overlap() &&
+      candidates.stream_count(process) == 1) {
+    const Call& first = *candidates.work.kernels.front().launch;
+    by_site.at({first.kernel, first.stack}).leads_overlap = true;
+  }
   for (auto& [site, suspect] : by_site) {
+    suspect.seems_to_have_ended = suspect.launches == 1 && progress.seems_to_have_ended(suspect.sender());
     suspect.origin = origin_of(process, *suspect.shown.launch);
     candidates.suspects.push_back(std::move(suspect));
   }

@@ -7,6 +7,7 @@
 #include "analyzer/model/memory/regions.h"
 #include "analyzer/model/work/kernel_origin.h"
 #include "analyzer/model/work/pending.h"
+#include "analyzer/model/work/progress.h"
 
 namespace cudatrace {
 
@@ -37,7 +38,9 @@ struct Suspect {
   const Kernel* kernel = nullptr;
   uint64_t launches = 0;
   bool finished_before = false;  // this kernel has also run to its end
-  bool has_arguments = false;    // They were recorded, and no update of a graph can have replaced them.
+  bool leads_overlap = false;    // Dependent launches were running behind it, and those mostly only wait.
+  bool seems_to_have_ended = false;
+  bool has_arguments = false;  // They were recorded, and no update of a graph can have replaced them.
   KernelOrigin origin = KernelOrigin::program;
   std::vector<PointerArgument> pointers;
   // A zero in a struct that points at no known memory, so that the zero may be its pointer.
@@ -54,14 +57,20 @@ struct Candidates {
   std::vector<Suspect> suspects;  // oldest first
   PendingWork work;
   bool caught_at_launch = false;  // by --sync or CUDA_LAUNCH_BLOCKING, so the failing call is no bystander
-  bool by_marks = false;          // The progress marks show that the suspects are all that was running.
-  uint64_t waiting = 0;           // So many launches were queued behind them, by the marks.
+  // What shows that the suspects are all that was running.
+  ProgressSource shown_by = ProgressSource::none;
+  CounterDoubt doubt = CounterDoubt::none;
+  uint64_t waiting = 0;  // So many launches were queued behind them.
 
   // How many different kernels the suspects are.
   size_t kernel_count() const;
   size_t stream_count(const Process& process) const;
+  // Some are programmatic dependent launches, which begin while the kernel before them runs.
+  bool has_overlap() const;
   // No other kernel can have been on the GPU.
-  bool is_one_kernel() const { return kernel_count() == 1 && work.complete && work.opaque_graphs.empty(); }
+  bool is_one_kernel() const {
+    return kernel_count() == 1 && work.complete && work.opaque_graphs.empty() && doubt == CounterDoubt::none;
+  }
 };
 
 Candidates candidates_for(const Failure& fault);

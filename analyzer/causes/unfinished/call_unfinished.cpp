@@ -32,7 +32,7 @@ void advise_on_wait(Diagnosis& found, const Process& process, const OpenCall& ca
   }
   auto& rows = found.because("It waits for the GPU, where these kernels were not yet seen to finish:").rows;
   for (const std::string& kernel : kernels) rows.push_back({kernel});
-  if (has_marks(process)) {
+  if (has_marks(process) || Progress(process, kEndOfTime, 0, call.start).is_complete()) {
     found.fix(Audience::anyone, "allow it more time, or see whether one of those waits for another process");
     return;
   }

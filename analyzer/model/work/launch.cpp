@@ -13,6 +13,7 @@ namespace {
 
 constexpr uint64_t kCooperativeAttribute = 2;
 constexpr uint64_t kClusterAttribute = 4;
+constexpr uint64_t kDependentLaunchAttribute = 6;
 constexpr uint64_t kClusterModeAttribute = 17;
 constexpr uint64_t kSharedMemoryModeAttribute = 18;
 
@@ -77,6 +78,14 @@ std::optional<Launch> launch_of(const Process& process, const Call& call) {
     launch.argument_buffer_size = buffer[0];
   }
   return launch;
+}
+
+bool is_dependent_launch(const Call& call) {
+  const Words words = call.items.words(ItemType::launch_attributes);
+  for (size_t i = 0; i + 2 < words.size(); i += 3) {
+    if (words[i] == kDependentLaunchAttribute && static_cast<uint32_t>(words[i + 1]) != 0) return true;
+  }
+  return false;
 }
 
 std::optional<Launch> launch_of(const Failure& failure) {

@@ -60,4 +60,7 @@ std::string kernel_name(const Kernel* kernel);
 std::string kernel_name(const Failure& failure);
 std::string mangled_kernel_name(const Failure& failure);
 
+// A programmatic dependent launch, which may begin while the kernel before it still runs.
+bool is_dependent_launch(const Call& call);
+
 }  // namespace cudatrace

@@ -1,9 +1,11 @@
 #include "analyzer/model/work/progress.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 #include <utility>
 
+#include "analyzer/model/process/coverage.h"
 #include "analyzer/model/work/work_graph.h"
 
 namespace cudatrace {
@@ -13,6 +15,26 @@ std::map<Id, format::Lane> lanes_of(const Trace& trace) {
   std::map<Id, format::Lane> lanes;
   for (const format::Lane& lane : trace.records<format::Lane>()) lanes[lane.id] = lane;
   return lanes;
+}
+
+// Nothing for a call that has no mark.
+std::optional<format::Mark> mark_of(const Call& call) {
+  const Words words = starts_kernels(call) ? call.items.words(ItemType::words, 1) : Words();
+  if (words[0] == 0) return std::nullopt;
+  return format::Mark{words[0], words[1], words[2], words[3]};
+}
+
+// The launches whose marks are the first in their lanes that the GPU did not reach.
+std::vector<const Call*> first_unfinished_launches(const Trace& trace) {
+  const std::map<Id, format::Lane> lanes = lanes_of(trace);
+  std::vector<const Call*> launches;
+  if (lanes.empty()) return launches;
+  for (const Call& call : trace.calls) {
+    const std::optional<format::Mark> mark = mark_of(call);
+    const format::Lane* lane = mark ? find_id(lanes, static_cast<Id>(mark->lane)) : nullptr;
+    if (lane != nullptr && mark->number == lane->reached + 1) launches.push_back(&call);
+  }
+  return launches;
 }
 
 bool has_each_first_launch(const Trace& trace, const std::map<Id, format::Lane>& lanes, uint64_t context) {
@@ -26,29 +48,56 @@ bool has_each_first_launch(const Trace& trace, const std::map<Id, format::Lane>&
 
 }  // namespace
 
-std::optional<format::Mark> mark_of(const Call& call) {
-  const Words words = starts_kernels(call) ? call.items.words(ItemType::words, 1) : Words();
-  if (words[0] == 0) return std::nullopt;
-  return format::Mark{words[0], words[1], words[2], words[3]};
+uint64_t launch_ordinal(const Process& process, const Call& launch) {
+  if (const uint64_t counted = starts_kernels(launch) ? launch.items.words(ItemType::words, 1)[3] : 0) return counted;
+  if (!launch.ticket || !Coverage(process).all_calls_between(0, launch.start)) return 0;
+  return 1 + std::ranges::count_if(work_of(process).sent(launch.start), [&](const Call* call) {
+           return starts_kernels(*call) && call->kernel == launch.kernel && call->stack == launch.stack;
+         });
 }
 
 bool has_marks(const Process& process) { return process.trace().other_records.contains(format::Lane::kType); }
 
-std::vector<const Call*> first_unfinished_launches(const Trace& trace) {
-  const std::map<Id, format::Lane> lanes = lanes_of(trace);
-  std::vector<const Call*> launches;
-  if (lanes.empty()) return launches;
-  for (const Call& call : trace.calls) {
-    const std::optional<format::Mark> mark = mark_of(call);
-    const format::Lane* lane = mark ? find_id(lanes, static_cast<Id>(mark->lane)) : nullptr;
-    if (lane != nullptr && mark->number == lane->reached + 1) launches.push_back(&call);
-  }
+bool found_counter(const Process& process) {
+  return process.trace().other_records.contains(format::LaunchCounter::kType);
+}
+
+std::vector<const Call*> launches_that_show_progress(const Trace& trace) {
+  std::vector<const Call*> launches = launches_near_counts(trace);
+  std::ranges::copy(first_unfinished_launches(trace), std::back_inserter(launches));
   return launches;
 }
 
-Progress::Progress(const Process& process, Time time, uint64_t context, Time stopped)
+std::string_view source_shows(ProgressSource source) {
+  return source == ProgressSource::counter ? "The driver's launch counter shows" : "The progress marks show";
+}
+
+Progress::Progress(const Process& process, Time time, uint64_t context, Time stopped, CounterUse use)
     : lanes_(lanes_of(process.trace())) {
-  if (lanes_.empty()) return;
+  const bool is_counted =
+      use == CounterUse::none || !found_counter(process) || read_counters(process, time, context, stopped, use);
+  is_complete_ = (!lanes_.empty() || !counts_.empty()) && read_marks(process, time, context, stopped) && is_counted;
+}
+
+bool Progress::read_counters(const Process& process, Time time, uint64_t context, Time stopped, CounterUse use) {
+  std::set<uint64_t> contexts;
+  for (const Call* call : work_of(process).sent(time, context)) {
+    if (call->ticket) contexts.insert(call->context);
+  }
+  bool is_complete = true;
+  for (const uint64_t each : contexts) {
+    std::optional<Counts> counts = Counts::read(process, each, time, stopped, use);
+    if (!counts) continue;
+    is_complete = is_complete && counts->is_complete();
+    waiting_ += counts->waiting();
+    states_.insert(counts->states().begin(), counts->states().end());
+    counts_.emplace(each, std::move(*counts));
+  }
+  return is_complete;
+}
+
+// It leaves out the contexts that have a counter.
+bool Progress::read_marks(const Process& process, Time time, uint64_t context, Time stopped) {
   const auto lane_of = [&](const std::optional<format::Mark>& mark) {
     return mark ? find_id(lanes_, static_cast<Id>(mark->lane)) : nullptr;
   };
@@ -62,11 +111,13 @@ Progress::Progress(const Process& process, Time time, uint64_t context, Time sto
       });
   // A copy, or a launch with no mark, has finished once a later launch of its thread and stream has.
   std::map<std::pair<StreamKey, uint32_t>, std::vector<const Call*>> unmarked;
+  bool saw_launch = false;
   bool saw_mark = false;
   bool is_current = true;
   for (const Call* call : work_of(process).sent(time, context)) {
     const bool is_transfer = call->effect() == Effect::transfer;
-    if (!is_transfer && !starts_kernels(*call)) continue;
+    if ((!is_transfer && !starts_kernels(*call)) || counts_.contains(call->context)) continue;
+    saw_launch = saw_launch || !is_transfer;
     const std::optional<format::Mark> mark = mark_of(*call);
     const format::Lane* lane = lane_of(mark);
     const auto queue = std::pair(stream_key(process, *call), call->thread);
@@ -89,7 +140,29 @@ Progress::Progress(const Process& process, Time time, uint64_t context, Time sto
   const bool all_marked = std::ranges::all_of(unmarked, [](const auto& entry) {
     return std::ranges::count_if(entry.second, [](const Call* call) { return starts_kernels(*call); }) <= 1;
   });
-  is_complete_ = saw_mark && is_current && all_marked && has_each_first_launch(process.trace(), lanes_, context);
+  const bool is_covered = saw_mark || (!saw_launch && !counts_.empty());
+  return is_covered && is_current && all_marked && has_each_first_launch(process.trace(), lanes_, context);
+}
+
+ProgressSource Progress::source() const {
+  if (!counts_.empty()) return ProgressSource::counter;
+  return lanes_.empty() ? ProgressSource::none : ProgressSource::marks;
+}
+
+CounterDoubt Progress::doubt() const {
+  CounterDoubt doubt = CounterDoubt::none;
+  for (const auto& [context, counts] : counts_) doubt = std::max(doubt, counts.doubt());
+  return doubt;
+}
+
+bool Progress::seems_to_have_ended(const Call& launch) const {
+  const Counts* counts = find_id(counts_, launch.context);
+  return counts != nullptr && counts->seems_to_have_ended(launch);
+}
+
+bool Progress::has_begun(const Call& launch) const {
+  const Counts* counts = find_id(counts_, launch.context);
+  return counts != nullptr && counts->has_begun(launch);
 }
 
 Progress::State Progress::state_of(const Call& work) const {
@@ -100,10 +173,12 @@ Progress::State Progress::state_of(const Call& work) const {
 Time Progress::last_read() const {
   Time last = 0;
   for (const auto& [id, lane] : lanes_) last = std::max(last, lane.read);
+  for (const auto& [context, counts] : counts_) last = std::max(last, counts.last_read());
   return last;
 }
 
 std::optional<Time> Progress::time_stuck_at(const Call& launch) const {
+  if (const Counts* counts = find_id(counts_, launch.context)) return counts->time_stuck_at(launch);
   const std::optional<format::Mark> mark = mark_of(launch);
   const format::Lane* lane = mark ? find_id(lanes_, static_cast<Id>(mark->lane)) : nullptr;
   if (lane == nullptr) return std::nullopt;

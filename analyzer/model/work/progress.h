@@ -1,48 +1,64 @@
-// How far the GPU had come with each launch and copy, by the progress marks. docs/kernel-faults.md describes the
-// method.
+// How far the GPU had come with each launch and copy, by the driver's launch counter or by progress marks.
+// docs/kernel-faults.md describes both.
 #pragma once
 
 #include <map>
 #include <optional>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "analyzer/model/process/process.h"
+#include "analyzer/model/work/counts.h"
 #include "shim/format/marks.h"
 
 namespace cudatrace {
 
-// Nothing for a call that has no mark.
-std::optional<format::Mark> mark_of(const Call& call);
+// Counts the launches of this kernel from this stack, from 1. It is 0 when unknown.
+uint64_t launch_ordinal(const Process& process, const Call& launch);
 
 bool has_marks(const Process& process);
+// The shim found the driver's counter, whether or not it proved to be of use.
+bool found_counter(const Process& process);
 
-// The launches whose marks are the first in their lanes that the GPU did not reach.
-std::vector<const Call*> first_unfinished_launches(const Trace& trace);
+// The launches that Progress needs to find in a trace that has lost its other calls.
+std::vector<const Call*> launches_that_show_progress(const Trace& trace);
+
+enum class ProgressSource : uint8_t { none, marks, counter };
+
+// "The progress marks show", or the same for the counter.
+std::string_view source_shows(ProgressSource source);
 
 class Progress {
  public:
-  enum class State : uint8_t {
-    finished,
-    running,  // or the marks cannot tell
-    waiting,  // behind a launch that had not finished
-  };
+  using State = WorkState;
 
   // Covers the launches before `time` in that context, where 0 stands for all. The GPU may have gone on after a reading
   // from before `stopped`, so such a reading shows only what had finished.
-  Progress(const Process& process, Time time, uint64_t context, Time stopped);
+  Progress(const Process& process, Time time, uint64_t context, Time stopped, CounterUse use = CounterUse::in_wait);
 
   State state_of(const Call& work) const;
   uint64_t waiting() const { return waiting_; }
   // Every launch that was running has a record, whatever else was overwritten.
   bool is_complete() const { return is_complete_; }
-  // When the marks were last read. It is 0 when there are none.
+  ProgressSource source() const;
+  CounterDoubt doubt() const;
+  // When the GPU's progress was last read. It is 0 when it never was.
   Time last_read() const;
-  // How long the GPU was seen to get no further than this launch. Nothing when it has no mark.
+  // The counter shows that the GPU had come to it.
+  bool has_begun(const Call& launch) const;
+  // The counter does not clear it, but nothing seemed to be running in its stream.
+  bool seems_to_have_ended(const Call& launch) const;
+  // How long the GPU was seen to get no further than this launch. Nothing when it has neither mark nor ticket.
   std::optional<Time> time_stuck_at(const Call& launch) const;
 
  private:
+  // These return whether their part is complete.
+  bool read_counters(const Process& process, Time time, uint64_t context, Time stopped, CounterUse use);
+  bool read_marks(const Process& process, Time time, uint64_t context, Time stopped);
+
   std::map<Id, format::Lane> lanes_;
+  std::map<uint64_t, Counts> counts_;  // by context
   std::unordered_map<const Call*, State> states_;
   uint64_t waiting_ = 0;
   bool is_complete_ = false;

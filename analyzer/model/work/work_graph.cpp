@@ -293,6 +293,16 @@ std::unordered_set<const Call*> WorkGraph::queued_behind(
   return queued;
 }
 
+std::unordered_set<const Call*> WorkGraph::ended_before(const std::function<bool(const Call&)>& has_begun) const {
+  std::unordered_set<const Call*> ended;
+  for (auto index = static_cast<Index>(nodes_.size()); index-- > 0;) {
+    const Node& node = nodes_[index];
+    if (!ended.contains(node.call) && !(is_work(node) && has_begun(*node.call))) continue;
+    for (const Index earlier : predecessors(index)) ended.insert(nodes_[earlier].call);
+  }
+  return ended;
+}
+
 void WorkGraph::visit_earlier_in_stream(const Call& call, const std::function<bool(const Call&)>& visit) const {
   const Index from = index_of(call);
   for (Index index = from; from != kNone && index-- > 0;) {

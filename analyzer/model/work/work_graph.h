@@ -69,6 +69,8 @@ class WorkGraph {
   // after which a call is known to come behind it, which matters where threads share a stream.
   std::unordered_set<const Call*> queued_behind(
       const std::function<std::optional<Time>(const Call&)>& unfinished_since) const;
+  // The nodes that had to end before the GPU came to some work that `has_begun` accepts.
+  std::unordered_set<const Call*> ended_before(const std::function<bool(const Call&)>& has_begun) const;
   // The nodes that came before it in its stream, the nearest first, for as long as `visit` returns true.
   void visit_earlier_in_stream(const Call& call, const std::function<bool(const Call&)>& visit) const;
 
