@@ -22,6 +22,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 from expectation import Expectation
 
 TIMEOUT_SECONDS = 120
+# The fake has no launch counter unless it is given this one, which is a real GPU's.
+TRUE_COUNTER = "FAKE_DRIVER=counter=begun"
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Scenario:
 
     @property
     def needs_fake(self) -> bool:
-        return any(setting.startswith("FAKE_") for setting in self.environment)
+        return any(setting.startswith("FAKE_") and setting != TRUE_COUNTER for setting in self.environment)
 
 
 def run(command: list[str | Path], folder: Path, settings: dict[str, str]) -> subprocess.CompletedProcess[str]:
@@ -91,6 +93,8 @@ class Runner:
 
     def start(self, scenario: Scenario, folder: Path) -> subprocess.CompletedProcess[str]:
         settings = dict(setting.split("=", 1) for setting in scenario.environment)
+        if not self.options.fake and TRUE_COUNTER not in scenario.environment:
+            settings.setdefault("CUDATRACE_DISABLE", "counter")
         launcher = self.launcher
         if not self.options.untraced:
             shim = self.build / "lib/libcudatrace.so"

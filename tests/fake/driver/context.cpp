@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tests/fake/driver/counter.h"
 #include "tests/fake/driver/memory.h"
 
 namespace cudatrace::fake {
@@ -29,6 +30,7 @@ CUresult activate(Context& context, Device& device) {
   context.pending_fault = context.reported_fault = CUDA_SUCCESS;
   context.stuck_stream = nullptr;
   context.legacy_stream.context = context.per_thread_stream.context = &context;
+  open_channels(context);
   context.generation = ++generations;
   return CUDA_SUCCESS;
 }
@@ -36,6 +38,7 @@ CUresult activate(Context& context, Device& device) {
 void deactivate(Context* context) {
   if (context == nullptr || context->generation == 0) return;
   free_memory_of(*context);
+  close_channels(*context);
   context->device->used -= context->overhead;
   context->generation = 0;
 }

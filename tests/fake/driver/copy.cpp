@@ -1,3 +1,4 @@
+#include "tests/fake/driver/counter.h"
 #include "tests/fake/driver/memory.h"
 
 namespace cudatrace::fake {
@@ -35,7 +36,7 @@ CUresult enqueue(std::initializer_list<Side> sides, CUstream handle, bool is_asy
     if (stream->capture != nullptr) {
       add_to_capture(*stream, {.access = access});
     } else {
-      execute(access, *stream);
+      submit(*stream, Work::copy, [&] { execute(access, *stream); });
     }
   }
   return CUDA_SUCCESS;

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "tests/fake/driver/counter.h"
 #include "tests/fake/driver/memory.h"
 
 namespace cudatrace::fake {
@@ -32,6 +33,7 @@ CUresult raise_flag_effect(const Launch& launch) {
   if (context.stuck_stream == launch.stream) return CUDA_SUCCESS;
   const auto lock = lock_driver();
   context.stuck_stream = nullptr;
+  drain_channels(context);
   for (const Access& access : std::exchange(context.accesses_behind_stuck_kernel, {})) execute(access, *launch.stream);
   return CUDA_SUCCESS;
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "tests/fake/driver/counter.h"
 #include "tests/fake/driver/objects.h"
 
 namespace cudatrace::fake {
@@ -210,14 +211,16 @@ FAKE_API cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
   if (exec == nullptr) return CUDA_ERROR_INVALID_VALUE;
   Stream* stream = nullptr;
   FAKE_TRY(stream_for_work(stream_handle, stream));
-  for (Node node : exec->nodes) {
-    node.launch.stream = stream;
-    if (node.launch.kernel != nullptr) {
-      execute(node.launch);
-    } else {
-      execute(node.access, *stream);
+  submit(*stream, Work::graph, [&] {
+    for (Node node : exec->nodes) {
+      node.launch.stream = stream;
+      if (node.launch.kernel != nullptr) {
+        execute(node.launch);
+      } else {
+        execute(node.access, *stream);
+      }
     }
-  }
+  });
   return CUDA_SUCCESS;
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <span>
 
+#include "tests/fake/driver/counter.h"
 #include "tests/fake/driver/memory.h"
 
 namespace cudatrace::fake {
@@ -15,6 +16,7 @@ struct Shape {
   unsigned dynamic_shared_bytes = 0;
   bool cooperative = false;
   Dimensions cluster{};
+  bool is_dependent = false;
 };
 
 uint64_t volume(const Dimensions& size) { return uint64_t{size[0]} * size[1] * size[2]; }
@@ -113,7 +115,7 @@ CUresult launch_kernel(CUfunction function, const Shape& shape, CUstream stream,
   FAKE_TRY(check_shape(kernel, shape));
   FAKE_TRY(make_resident(*kernel.module));
   FAKE_TRY(reserve_stacks(*kernel.code));
-  execute(launch);
+  submit(*launch.stream, shape.is_dependent ? Work::dependent_kernel : Work::kernel, [&] { execute(launch); });
   static const bool is_blocking = variable("CUDA_LAUNCH_BLOCKING") == "1";
   return is_blocking && launch.stream->capture == nullptr ? synchronize(launch.stream) : CUDA_SUCCESS;
 }
@@ -222,6 +224,9 @@ FAKE_API cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     const auto& cluster = attribute.value.clusterDim;
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) shape.cluster = {cluster.x, cluster.y, cluster.z};
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) shape.cooperative = attribute.value.cooperative != 0;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+      shape.is_dependent = attribute.value.programmaticStreamSerializationAllowed != 0;
+    }
   }
   return launch_kernel(function, shape, config->hStream, parameters, extra);
 }

@@ -60,6 +60,8 @@ CUresult store_handle(Handle* out, void* object) {
 
 struct Context;
 struct Capture;
+struct Channels;
+struct Queue;
 
 // Part of a context, until that is reset or destroyed.
 struct Owned {
@@ -97,7 +99,12 @@ struct Device {
   CUresult take(uint64_t bytes);
 };
 
-struct Stream : Owned {
+// A stream's handle points to this first.
+struct StreamHead {
+  Queue* queue = nullptr;
+};
+
+struct Stream : StreamHead, Owned {
   unsigned flags = 0;
   std::atomic<bool> busy = false;  // the first query after a launch finds it still running
   std::atomic<Capture*> capture = nullptr;
@@ -118,6 +125,7 @@ struct Context {
   std::atomic<uint64_t> stack_bytes = 0;
   Stream legacy_stream;
   Stream per_thread_stream;
+  std::atomic<Channels*> channels = nullptr;
   std::atomic<uint64_t> waits = 0;
   std::atomic<CUresult> pending_fault = CUDA_SUCCESS;
   std::atomic<CUresult> reported_fault = CUDA_SUCCESS;

@@ -18,7 +18,7 @@ function(add_test_program name kind)
   add_dependencies(shim_programs ${name})
 endfunction()
 
-add_test_program(workload EXECUTABLE SOURCES calls.cpp callers.cpp lifetimes.cpp loading.cpp storage.cpp volume.cpp
+add_test_program(workload EXECUTABLE SOURCES calls.cpp callers.cpp counted.cpp lifetimes.cpp loading.cpp storage.cpp volume.cpp
   LINK scenario_driver -pie)
 set_target_properties(workload PROPERTIES ENABLE_EXPORTS ON UNITY_BUILD ON)
 set_source_files_properties(callers.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-stack-clash-protection")

@@ -135,6 +135,15 @@ extern "C" int statfs(const char* path, struct statfs* status) noexcept {
   return result;
 }
 
+SCENARIO(launches_in_a_sandbox) {
+  open_device();
+  CUfunction empty = kernel("empty");
+  filter_system_call(SYS_process_vm_readv, SECCOMP_RET_KILL_PROCESS);
+  CHECK(launch(empty, {}));
+  CHECK(cuCtxSynchronize());
+  announce("ok");
+}
+
 SCENARIO(healthy_disk) {
   work_despite([] {});
 }
