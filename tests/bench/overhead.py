@@ -21,6 +21,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 Command = Sequence[str | Path]
+EXTRAS = {"marks": {"CUDATRACE_MARKS": "1"}, "no-counter": {"CUDATRACE_DISABLE": "counter"}}
 
 
 @dataclass
@@ -29,17 +30,16 @@ class Bench:
     shim: Path
     core: int
     copies: int
+    extras: list[str]
 
     def environment(self, traced: bool, **more: str) -> dict[str, str]:
         shim = {"LD_PRELOAD": str(self.shim), "CUDATRACE_OUTPUT": str(self.folder / "traces"), "CUDATRACE_QUIET": "1"}
         return {**os.environ, **(shim if traced else {}), **more}
 
     def traced_variants(self) -> dict[str, dict[str, str]]:
-        """The environments of a plain preload and of `cudatrace run`, which adds progress marks."""
-        return {
-            "cudatrace": self.environment(True),
-            "cudatrace with marks": self.environment(True, CUDATRACE_MARKS="1"),
-        }
+        """The environments of a plain preload, of `cudatrace run`, and of whatever else was asked for."""
+        chosen = {"preload": {}, "run": {"CUDATRACE_MARKS": "auto"}} | {name: EXTRAS[name] for name in self.extras}
+        return {name: self.environment(True, **more) for name, more in chosen.items()}
 
     def build(self, name: str, source: str, *options: str) -> Path:
         command: Command = [
@@ -75,6 +75,11 @@ class Worker:
         children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children")
         for pid in [self.process.pid, *map(int, children.read_text().split() if children.exists() else [])]:
             os.sched_setaffinity(pid, {core})
+
+
+def teams_of(bench: Bench, command: Command, copies: int) -> dict[str, list[Worker]]:
+    environments = {"untraced": bench.environment(False), **bench.traced_variants()}
+    return {name: [Worker(command, each) for _ in range(copies)] for name, each in environments.items()}
 
 
 def stop(variants: dict[str, list[Worker]]) -> None:
@@ -129,12 +134,9 @@ def driver_calls(bench: Bench) -> None:
 
 def runtime_launches(bench: Bench) -> None:
     static = bench.build("static", "launch_worker.cu")
-    plain, traced = bench.environment(False), bench.environment(True)
-    variants = {
-        "untraced": [Worker([static], plain) for _ in range(bench.copies)],
-        "cudatrace": [Worker([static], traced) for _ in range(bench.copies)],
-        "cudatrace without CUPTI": [Worker([static], {**traced, "CUDATRACE_CUPTI": "0"}) for _ in range(bench.copies)],
-    }
+    plain, without_cupti = bench.environment(False), bench.environment(True, CUDATRACE_CUPTI="0")
+    variants = teams_of(bench, [static], bench.copies)
+    variants["preload without CUPTI"] = [Worker([static], without_cupti) for _ in range(bench.copies)]
     with_cupti = bench.build("with_cupti", "launch_worker.cu", "-DWITH_CUPTI", "-lcupti")
     variants["CUPTI callbacks"] = [Worker([with_cupti], plain) for _ in range(bench.copies)]
     variants["CUPTI with no callback"] = [Worker([with_cupti, "idle"], plain) for _ in range(bench.copies)]
@@ -148,9 +150,7 @@ def runtime_launches(bench: Bench) -> None:
 
 
 def torch_workers(bench: Bench, copies: int) -> dict[str, list[Worker]]:
-    command: Command = [sys.executable, HERE / "torch_worker.py"]
-    environments = {"untraced": bench.environment(False), **bench.traced_variants()}
-    return {name: [Worker(command, each) for _ in range(copies)] for name, each in environments.items()}
+    return teams_of(bench, [sys.executable, HERE / "torch_worker.py"], copies)
 
 
 def pytorch_operations(bench: Bench) -> None:
@@ -170,12 +170,16 @@ def pytorch_training(bench: Bench) -> None:
 
 
 def pytorch_collectives(bench: Bench) -> None:
-    environments = {"untraced": bench.environment(False), "cudatrace": bench.environment(True)}
     for ranks, rounds in ((1, 60), (2, 10)):
-        command: Command = [sys.executable, HERE / "collective_worker.py", str(ranks)]
-        variants = {name: [Worker(command, each) for _ in range(bench.copies)] for name, each in environments.items()}
+        variants = teams_of(bench, [sys.executable, HERE / "collective_worker.py", str(ranks)], bench.copies)
         take_turns(bench, variants, f"all-reduce among {ranks}", rounds)
         stop(variants)
+
+
+def openmm_steps(bench: Bench) -> None:
+    variants = teams_of(bench, [sys.executable, HERE / "openmm_worker.py"], bench.copies)
+    take_turns(bench, variants, "step", 20)
+    stop(variants)
 
 
 def whole_runs(bench: Bench, name: str, command: Command, rounds: int, at_once: int = 1) -> None:
@@ -217,6 +221,7 @@ def main() -> None:
         pytorch_operations,
         pytorch_training,
         pytorch_collectives,
+        openmm_steps,
         import_torch,
     )
     parts = {part.__name__: part for part in every_part}
@@ -227,12 +232,19 @@ def main() -> None:
     parser.add_argument(
         "--copies", type=int, default=5, help="teams of processes; tiny operations get three times as many"
     )
+    parser.add_argument("--also", dest="extras", nargs="+", choices=EXTRAS, default=[], help="more ways to trace")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), (args.prefix / "lib/libcudatrace.so").resolve(strict=True), args.core, args.copies)
+        bench = Bench(
+            Path(folder),
+            (args.prefix / "lib/libcudatrace.so").resolve(strict=True),
+            args.core,
+            args.copies,
+            args.extras,
+        )
         for name in args.only:
-            if "torch" in name and importlib.util.find_spec("torch") is None:
-                print(f"{name}: skipped, PyTorch is not installed")
+            if missing := [it for it in ("torch", "openmm") if it in name and importlib.util.find_spec(it) is None]:
+                print(f"{name}: skipped, {missing[0]} is not installed")
             else:
                 parts[name](bench)
 
