@@ -72,22 +72,22 @@ std::optional<uint64_t> DriverMemory::gpu_word(uint64_t record) const {
 }
 
 // The count is read first, so that it cannot have passed the number.
-std::optional<ChannelReading> DriverMemory::read_channel(const ChannelLayout& channels, uint32_t channel) const {
-  const uint64_t issued = channels.issued_word(channel);
+std::optional<ChannelReading> DriverMemory::read_channel(const ChannelLayout& layout, uint32_t channel) const {
+  const uint64_t issued = layout.issued_word(channel);
   const std::optional<uint64_t> begun = gpu_word(word_at(issued + 8 * kIssuedRecord));
   const auto words = words_at<2>(issued - 8);
-  if (!begun || words[0] != channels.manager) return std::nullopt;
+  if (!begun || words[0] != layout.manager) return std::nullopt;
   return ChannelReading{static_cast<uint32_t>(*begun), static_cast<uint32_t>(words[1])};
 }
 
-uint64_t DriverMemory::find_issued_word(const ChannelLayout& channels) const {
-  ChannelLayout guess = channels;
+uint64_t DriverMemory::find_issued_word(const ChannelLayout& layout) const {
+  ChannelLayout guess = layout;
   int tries = 8;
-  for (uint64_t at = channels.first_channel; at < channels.first_channel + kLargestChannel; at += 8 * kStreamWords) {
+  for (uint64_t at = layout.first_channel; at < layout.first_channel + kLargestChannel; at += 8 * kStreamWords) {
     const auto words = words_at<kStreamWords>(at);
     for (size_t i = 0; i < words.size(); ++i) {
       guess.first_issued = at + 8 * (i + 1);
-      if (words[i] != channels.manager || guess.first_issued == channels.first_channel + 8) continue;
+      if (words[i] != layout.manager || guess.first_issued == layout.first_channel + 8) continue;
       const std::optional<ChannelReading> reading = read_channel(guess, 0);
       if (reading && reading->issued - reading->begun < kLongestQueue) return guess.first_issued;
       if (--tries == 0) return 0;
@@ -106,50 +106,49 @@ std::optional<ChannelLayout> DriverMemory::find_channels(uint64_t context) const
     const auto list = words_at<kManagerWords>(*manager);
     const auto* first = std::ranges::find_if(list, [&](uint64_t entry) { return word_at(entry) == *manager; });
     if (list.end() - first < 2) continue;
-    ChannelLayout channels{.manager_field = context + 8 * static_cast<uint64_t>(manager - fields.begin()),
-                           .manager = *manager,
-                           .channel_field = *manager + 8 * static_cast<uint64_t>(first - list.begin()),
-                           .first_channel = *first,
-                           .stride = static_cast<uint32_t>(std::min(first[1] - first[0], kLargestChannel))};
-    channels.first_issued = find_issued_word(channels);
-    if (channels.first_issued == 0 || channels.first_issued - *first >= channels.stride) continue;
+    ChannelLayout layout{.manager_field = context + 8 * static_cast<uint64_t>(manager - fields.begin()),
+                         .manager = *manager,
+                         .channel_field = *manager + 8 * static_cast<uint64_t>(first - list.begin()),
+                         .first_channel = *first,
+                         .stride = static_cast<uint32_t>(std::min(first[1] - first[0], kLargestChannel))};
+    layout.first_issued = find_issued_word(layout);
+    if (layout.first_issued == 0 || layout.first_issued - *first >= layout.stride) continue;
     const auto most = std::min<uint64_t>(list.end() - first, format::LaunchCounter::kMostChannels);
-    while (channels.count < most && first[channels.count] == *first + uint64_t{channels.count} * channels.stride &&
-           read_channel(channels, channels.count)) {
-      ++channels.count;
+    while (layout.count < most && first[layout.count] == *first + uint64_t{layout.count} * layout.stride &&
+           read_channel(layout, layout.count)) {
+      ++layout.count;
     }
-    if (channels.count != 0) return channels;
+    if (layout.count != 0) return layout;
   }
   return std::nullopt;
 }
 
-bool DriverMemory::is_in_use(const ChannelLayout& channels) const {
-  return word_at(channels.manager_field) == channels.manager &&
-         word_at(channels.channel_field) == channels.first_channel;
+bool DriverMemory::is_in_use(const ChannelLayout& layout) const {
+  return word_at(layout.manager_field) == layout.manager && word_at(layout.channel_field) == layout.first_channel;
 }
 
-std::optional<SlotLayout> DriverMemory::find_slots(const ChannelLayout& channels, uint64_t queue) const {
+std::optional<SlotLayout> DriverMemory::find_slots(const ChannelLayout& layout, uint64_t queue) const {
   SlotLayout found{.queue = queue};
   for (const uint64_t field : words_at<kStreamWords>(queue)) {
     const auto slot = words_at<kSlotWords>(field);
     if (field == 0 || slot[kSlotQueue] != queue || slot[kSlotRecord] == 0) continue;
     if (found.count == found.slots.size()) return std::nullopt;
     found.slots[found.count++] = field;
-    const auto* channel = std::ranges::find_if(slot, [&](uint64_t it) { return channels.index_of(it).has_value(); });
+    const auto* channel = std::ranges::find_if(slot, [&](uint64_t it) { return layout.index_of(it).has_value(); });
     if (channel != slot.end()) found.channel_offset = static_cast<uint32_t>(8 * (channel - slot.begin()));
   }
   return found.channel_offset != 0 ? std::optional(found) : std::nullopt;
 }
 
-uint64_t DriverMemory::find_queue(const ChannelLayout& channels, format::Ticket ticket) const {
+uint64_t DriverMemory::find_queue(const ChannelLayout& layout, format::Ticket ticket) const {
   const uint32_t channel = ticket.channel;
-  const uint64_t context = words_at<2>(channels.manager)[kManagerContext];
+  const uint64_t context = words_at<2>(layout.manager)[kManagerContext];
   int tries = 4;
-  for (const uint64_t field : words_at<kWordsBeforeIssued>(channels.issued_word(channel) - 8 * kWordsBeforeIssued)) {
-    if (field == channels.manager || std::ranges::count(words_at<4>(field), context) == 0) continue;
-    const std::optional<SlotLayout> slots = find_slots(channels, field);
+  for (const uint64_t field : words_at<kWordsBeforeIssued>(layout.issued_word(channel) - 8 * kWordsBeforeIssued)) {
+    if (field == layout.manager || std::ranges::count(words_at<4>(field), context) == 0) continue;
+    const std::optional<SlotLayout> slots = find_slots(layout, field);
     for (uint32_t i = 0; slots && i < slots->count; ++i) {
-      const std::optional<SlotReading> slot = read_slot(channels, *slots, i);
+      const std::optional<SlotReading> slot = read_slot(layout, *slots, i);
       if (slot && slot->channel == channel && ticket.covers(slot->number)) return field;
     }
     if (--tries == 0) break;
@@ -157,20 +156,20 @@ uint64_t DriverMemory::find_queue(const ChannelLayout& channels, format::Ticket 
   return 0;
 }
 
-uint32_t DriverMemory::find_last_user(const ChannelLayout& channels, uint32_t channel, uint64_t queue) const {
-  const auto words = words_at<kWordsBeforeIssued>(channels.issued_word(channel) - 8 * kWordsBeforeIssued);
+uint32_t DriverMemory::find_last_user(const ChannelLayout& layout, uint32_t channel, uint64_t queue) const {
+  const auto words = words_at<kWordsBeforeIssued>(layout.issued_word(channel) - 8 * kWordsBeforeIssued);
   const auto distance = static_cast<uint32_t>(8 * (words.end() - std::ranges::find(words, queue)));
-  const bool is_in_channel = distance < channels.first_issued - channels.first_channel;
+  const bool is_in_channel = distance < layout.first_issued - layout.first_channel;
   return is_in_channel && may_be_pointer(queue) && std::ranges::count(words, queue) == 1 ? distance : 0;
 }
 
-std::optional<SlotReading> DriverMemory::read_slot(const ChannelLayout& channels, const SlotLayout& slots,
+std::optional<SlotReading> DriverMemory::read_slot(const ChannelLayout& layout, const SlotLayout& slots,
                                                    uint32_t slot) const {
   const auto words = words_at<kSlotWords + 1>(slots.slots[slot]);
   const std::optional<uint64_t> word = words[kSlotQueue] == slots.queue ? gpu_word(words[kSlotRecord]) : std::nullopt;
   if (!word) return std::nullopt;
   const size_t at = slots.channel_offset / 8;
-  return SlotReading{channels.index_of(words[at]), static_cast<uint32_t>(words[at + 1]),
+  return SlotReading{layout.index_of(words[at]), static_cast<uint32_t>(words[at + 1]),
                      static_cast<uint32_t>(*word >> 32)};
 }
 

@@ -69,18 +69,18 @@ class DriverMemory {
   DriverMemory();
 
   [[nodiscard]] std::optional<ChannelLayout> find_channels(uint64_t context) const;
-  [[nodiscard]] bool is_in_use(const ChannelLayout& channels) const;
-  [[nodiscard]] std::optional<ChannelReading> read_channel(const ChannelLayout& channels, uint32_t channel) const;
+  [[nodiscard]] bool is_in_use(const ChannelLayout& layout) const;
+  [[nodiscard]] std::optional<ChannelReading> read_channel(const ChannelLayout& layout, uint32_t channel) const;
 
   // A stream's queue is the driver's own record of it, which the handle of a stream that the program made points to.
   [[nodiscard]] uint64_t queue_of(uint64_t stream) const { return word_at(stream); }
   // That of a default stream, whose handle is no pointer. It must be the last to have used that ticket's channel.
-  [[nodiscard]] uint64_t find_queue(const ChannelLayout& channels, format::Ticket ticket) const;
+  [[nodiscard]] uint64_t find_queue(const ChannelLayout& layout, format::Ticket ticket) const;
   // How far before its issued word a channel names the queue that used it last. It is 0 unless that is this one.
-  [[nodiscard]] uint32_t find_last_user(const ChannelLayout& channels, uint32_t channel, uint64_t queue) const;
+  [[nodiscard]] uint32_t find_last_user(const ChannelLayout& layout, uint32_t channel, uint64_t queue) const;
 
-  [[nodiscard]] std::optional<SlotLayout> find_slots(const ChannelLayout& channels, uint64_t queue) const;
-  [[nodiscard]] std::optional<SlotReading> read_slot(const ChannelLayout& channels, const SlotLayout& slots,
+  [[nodiscard]] std::optional<SlotLayout> find_slots(const ChannelLayout& layout, uint64_t queue) const;
+  [[nodiscard]] std::optional<SlotReading> read_slot(const ChannelLayout& layout, const SlotLayout& slots,
                                                      uint32_t slot) const;
 
  private:
@@ -89,7 +89,7 @@ class DriverMemory {
   [[nodiscard]] std::array<uint64_t, Count> words_at(uint64_t where) const;
   [[nodiscard]] uint64_t word_at(uint64_t where) const;
   [[nodiscard]] std::optional<uint64_t> gpu_word(uint64_t record) const;
-  [[nodiscard]] uint64_t find_issued_word(const ChannelLayout& channels) const;
+  [[nodiscard]] uint64_t find_issued_word(const ChannelLayout& layout) const;
   size_t copy(void* to, uint64_t from, size_t size) const;
 
   pid_t process_;  // It is 0 where a sandbox may forbid the kernel to copy for us.
