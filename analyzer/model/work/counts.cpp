@@ -128,7 +128,7 @@ bool Counts::is_idle(const StreamTickets* record) const {
   return counts_beginnings_ && has_slots(record) && record->running == 0;
 }
 
-// The slot of a kernel that faulted now and then says that it ended, as it did after 2 of about 30 misaligned stores.
+// The slot of a kernel that faulted now and then says that it ended, as it did after 2 of about 45 misaligned stores.
 // So at a fault the slots clear only a launch from long before.
 bool Counts::is_cleared_by_slots(const Stream& stream, const Call& launch) const {
   constexpr Time kLongBefore = 10 * kSecond;
