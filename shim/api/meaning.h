@@ -53,7 +53,7 @@ enum class Trait : uint8_t {
   collective,    // Every rank of the communicator must make the same call.
   begins_group,  // The calls up to the end of the group are only noted, and then issued together.
   ends_group,
-  aborts,  // It ends a communicator without waiting for its exchanges.
+  aborts,  // It ends a communicator without waiting for its operations.
 };
 
 // What an argument is to its function.
@@ -97,7 +97,7 @@ enum class Role : uint8_t {
   arguments,
   extra,
 
-  // An exchange between ranks.
+  // An operation between ranks.
   unique_id,  // the first word of an ncclUniqueId
   ranks,
   rank,

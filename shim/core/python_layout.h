@@ -23,7 +23,7 @@ inline const PythonLayout* python_layout(std::string_view number, const LoadedEl
 template <class T>
 T field(uint64_t object, int offset) {
   T value;
-  __builtin_memcpy(&value, pointer<const char>(object + offset), sizeof value);
+  __builtin_memcpy(&value, pointer<const char>(object + offset), sizeof(T));
   return value;
 }
 

@@ -18,7 +18,7 @@
 #include "shim/track/counters.h"
 #include "shim/track/images.h"
 #include "shim/track/kernels.h"
-#include "shim/track/mark_boards.h"
+#include "shim/track/mark_pages.h"
 #include "shim/track/registrations.h"
 #include "shim/track/sections.h"
 #include "shim/track/streams.h"

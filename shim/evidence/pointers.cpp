@@ -3,7 +3,7 @@
 #include "shim/core/driver.h"
 #include "shim/track/counters.h"
 #include "shim/track/images.h"
-#include "shim/track/mark_boards.h"
+#include "shim/track/mark_pages.h"
 #include "shim/track/objects.h"
 
 namespace cudatrace::shim {

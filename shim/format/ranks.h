@@ -10,15 +10,15 @@ namespace cudatrace::format {
 struct Communicator {
   static constexpr RecordType kType{60};
   enum Flag : uint32_t {
-    kMiscounted = 1,  // An exchange could not be counted, so its positions mean nothing.
+    kMiscounted = 1,  // An operation could not be counted, so its positions mean nothing.
     kLeftOut = 2,     // This rank took part in a split, and asked for no seat.
   };
 
   Id id = 0;
-  Id parent = 0;         // The communicator that it was split or shrunk from.
-  uint64_t key = 0;      // A hash that every rank of the communicator has, on any host.
-  uint64_t meeting = 0;  // A hash that every rank that must join in making it has; 0 where that is not known.
-  int32_t rank = -1;     // A communicator with a parent has no rank or size here, since NCCL works them out.
+  Id parent = 0;            // The communicator that it was split or shrunk from.
+  uint64_t key = 0;         // A hash that every rank of the communicator has, on any host.
+  uint64_t rendezvous = 0;  // A hash that every rank that must join in making it has; 0 where that is not known.
+  int32_t rank = -1;        // A communicator with a parent has no rank or size here, since NCCL works them out.
   int32_t ranks = 0;
   int32_t sort_key = 0;  // What orders the ranks of a split.
   uint32_t flags = 0;
@@ -29,7 +29,7 @@ struct Communicator {
 
 enum class Way : uint8_t { collective = 0, send = 1, receive = 2 };
 
-// A sequence of exchanges that must pair off with those of other ranks: a communicator's collectives, or its sends to
+// A sequence of operations that must pair off with those of other ranks: a communicator's collectives, or its sends to
 // or receives from one peer. The shim updates this record in place.
 struct Channel {
   static constexpr RecordType kType{61};
@@ -43,7 +43,7 @@ struct Channel {
 
 // A collective, a send or a receive. It counts when it is issued: as its call begins, as its group ends, or each time
 // that the graph which captured it is launched.
-struct Exchange {
+struct Operation {
   Time time = 0;
   uint64_t elements = 0;
   Id function = 0;
@@ -58,13 +58,13 @@ struct Exchange {
   uint64_t position = 0;
 };
 
-// Slots for the latest exchanges of a communicator, which are reused oldest first.
-struct Exchanges {
+// Slots for the latest operations of a communicator, which are reused oldest first.
+struct Operations {
   static constexpr RecordType kType{62};
 
   Id communicator = 0;
   uint32_t reserved = 0;
-  std::array<Exchange, 64> slots;
+  std::array<Operation, 64> slots;
 };
 
 }  // namespace cudatrace::format

@@ -64,10 +64,10 @@ void add_communicator(const Call& call, format::Communicator record, uint64_t ha
 
 format::Communicator split_from(Communicator& parent, const Call& call) {
   const auto colour = static_cast<int32_t>(call.argument(Role::colour));
-  const uint64_t meeting = mix(parent.record->key, ++parent.splits);
+  const uint64_t rendezvous = mix(parent.record->key, ++parent.splits);
   return {.parent = parent.record->id,
-          .key = mix(meeting, colour),
-          .meeting = meeting,
+          .key = mix(rendezvous, colour),
+          .rendezvous = rendezvous,
           .sort_key = static_cast<int32_t>(call.argument(Role::sort_key)),
           .flags = colour == kNoColour ? format::Communicator::kLeftOut : 0U};
 }
@@ -102,7 +102,7 @@ void begin_communicators(const Call& call) {
   if (call.has(Role::unique_id)) {
     const auto rank = static_cast<int32_t>(call.argument(Role::rank));
     const uint64_t key = unused_key(mix(hash_of_unique_id(call), ranks), rank, 0);
-    add_communicator(call, {.key = key, .meeting = key, .rank = rank, .ranks = ranks}, place);
+    add_communicator(call, {.key = key, .rendezvous = key, .rank = rank, .ranks = ranks}, place);
   } else if (!call.has(Role::communicator)) {
     // This process holds every rank.
     const uint64_t key = mix(call.record.start, getpid());

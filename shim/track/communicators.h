@@ -9,7 +9,7 @@ namespace cudatrace::shim {
 struct Communicator {
   // A host runs at most about a thousand launches ahead of its GPU, so these reach back to where a hang began.
   struct History {
-    std::array<format::Exchanges*, 16> records{};
+    std::array<format::Operations*, 16> records{};
     size_t slots = 0;
     size_t next = 0;
   };

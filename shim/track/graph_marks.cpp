@@ -3,14 +3,14 @@
 #include "shim/base/table.h"
 #include "shim/core/driver.h"
 #include "shim/track/kernels.h"
-#include "shim/track/mark_boards.h"
+#include "shim/track/mark_pages.h"
 #include "shim/writer/log.h"
 
 namespace cudatrace::shim {
 
 // A kernel's word is 1 from just before it starts until it has ended.
 struct MarkedExecutable {
-  Board* board = nullptr;
+  MarkPage* mark_page = nullptr;
   std::span<uint32_t> words;
   std::span<uint64_t> kernels;
 };
@@ -104,7 +104,7 @@ MarkedGraph* read_graph(uint64_t graph) {
 }
 
 // It fails for a graph with nodes that hide kernels, or that forbid taking a node out again, as allocations do.
-bool read_node(const Call& call, const Board& board, MarkedGraph::Node& node) {
+bool read_node(const Call& call, const MarkPage& mark_page, MarkedGraph::Node& node) {
   constexpr int kKernelNode = 0;
   constexpr std::array kPlainNodes = {/* copy */ 1,  /* memset */ 2, /* host */ 3,
                                       /* empty */ 5, /* events */ 6, 7};
@@ -114,36 +114,36 @@ bool read_node(const Call& call, const Board& board, MarkedGraph::Node& node) {
   KernelNodeParameters parameters;
   if (driver.cuGraphKernelNodeGetParams_v2(node.handle, &parameters) != kSuccess) return false;
   Call lookup(call.thread, call.record.function, call.registers);
-  lookup.record.context = board.context;
+  lookup.record.context = mark_page.context;
   identify_kernel(lookup, parameters.function != 0 ? parameters.function : parameters.library_kernel);
   node.kernel = lookup.record.kernel;
-  return node.kernel != 0 && (parameters.context == 0 || parameters.context == board.context);
+  return node.kernel != 0 && (parameters.context == 0 || parameters.context == mark_page.context);
 }
 
-bool read_structure(const Call& call, const Board& board, MarkedGraph& marked) {
+bool read_structure(const Call& call, const MarkPage& mark_page, MarkedGraph& marked) {
   size_t nodes = marked.nodes.size();
   size_t edges = marked.edge_starts.size();
   if (driver.cuGraphGetNodes(marked.graph, marked.handles.data(), &nodes) != kSuccess) return false;
   for (size_t i = 0; i < marked.nodes.size(); ++i) {
     marked.nodes[i] = {.handle = marked.handles[i], .order = i};
-    if (!read_node(call, board, marked.nodes[i])) return false;
+    if (!read_node(call, mark_page, marked.nodes[i])) return false;
   }
   return edges == 0 || driver.cuGraphGetEdges_v2(marked.graph, marked.edge_starts.data(), marked.edge_ends.data(),
                                                  marked.edge_data.data(), &edges) == kSuccess;
 }
 
-MarkedExecutable* new_executable(Board& board, size_t kernels) {
-  uint32_t* words = kernels != 0 ? board.take_words(kernels) : nullptr;
+MarkedExecutable* new_executable(MarkPage& mark_page, size_t kernels) {
+  uint32_t* words = kernels != 0 ? mark_page.take_words(kernels) : nullptr;
   auto* ids = words != nullptr ? static_cast<uint64_t*>(allocate(kernels * sizeof(uint64_t))) : nullptr;
   MarkedExecutable* executable = ids != nullptr ? make<MarkedExecutable>() : nullptr;
-  if (executable != nullptr) *executable = {&board, {words, kernels}, {ids, kernels}};
+  if (executable != nullptr) *executable = {&mark_page, {words, kernels}, {ids, kernels}};
   return executable;
 }
 
 bool add_write(const MarkedGraph& marked, uint64_t& node, const uint32_t& word, uint32_t value) {
-  const Board& board = *marked.executable->board;
-  const WriteOperation write{.address = board.address_on_gpu(&word), .value = value};
-  const WriteNodeParameters parameters{.context = board.context, .operations = &write};
+  const MarkPage& mark_page = *marked.executable->mark_page;
+  const WriteOperation write{.address = mark_page.address_on_gpu(&word), .value = value};
+  const WriteNodeParameters parameters{.context = mark_page.context, .operations = &write};
   return driver.cuGraphAddBatchMemOpNode(&node, marked.graph, static_cast<void*>(nullptr), size_t{0}, &parameters) ==
          kSuccess;
 }
@@ -199,15 +199,15 @@ void add_graph_marks(Call& call) {
   MarkedExecutable* updated =
       updates_executable(call) ? executables.by_handle.find(call.argument(Role::graph_exec)) : nullptr;
   if (updated == nullptr && (!instantiates(call) || may_be_launched_by_the_gpu(call))) return;
-  if (updated == nullptr) open_board(current_context());
-  Board* board = updated != nullptr ? updated->board : board_of(current_context());
-  if (board == nullptr || !board->is_live) return;
+  if (updated == nullptr) open_mark_page(current_context());
+  MarkPage* mark_page = updated != nullptr ? updated->mark_page : mark_page_of(current_context());
+  if (mark_page == nullptr || !mark_page->is_live) return;
   MarkedGraph* marked = read_graph(call.argument(updated != nullptr ? Role::graph : Role::parent));
   if (marked == nullptr) return;
-  if (read_structure(call, *board, *marked)) {
+  if (read_structure(call, *mark_page, *marked)) {
     const auto kernels = static_cast<size_t>(
         std::ranges::count_if(marked->nodes, [](const MarkedGraph::Node& node) { return node.kernel != 0; }));
-    marked->executable = updated != nullptr ? updated : new_executable(*board, kernels);
+    marked->executable = updated != nullptr ? updated : new_executable(*mark_page, kernels);
     if (marked->executable != nullptr && marked->executable->words.size() == kernels && insert_marks(*marked)) {
       call.marked_graph = marked;
       return;

@@ -6,7 +6,7 @@
 #include "shim/core/driver.h"
 #include "shim/track/graph_marks.h"
 #include "shim/track/launches.h"
-#include "shim/track/mark_boards.h"
+#include "shim/track/mark_pages.h"
 #include "shim/track/streams.h"
 
 namespace cudatrace::shim {
@@ -29,26 +29,27 @@ bool may_be_capturing(uint64_t stream) {
 }
 
 // The thread's lane for that stream. It also drops the lanes of contexts that have ended.
-Lane* lane_for(Thread& thread, Board& board, uint64_t stream) {
+Lane* lane_for(Thread& thread, MarkPage& mark_page, uint64_t stream) {
   const uint32_t streams_destroyed = marks.streams_destroyed;
   Lane* idle = nullptr;
   for (Lane** link = &thread.lanes; *link != nullptr;) {
     Lane& lane = **link;
-    if (!lane.board->is_live) {
+    if (!lane.mark_page->is_live) {
       *link = lane.next_of_thread;
       continue;
     }
     link = &lane.next_of_thread;
-    if (lane.board != &board) continue;
+    if (lane.mark_page != &mark_page) continue;
     if (lane.stream == stream && lane.thread == thread.id && lane.streams_destroyed == streams_destroyed) return &lane;
     if (idle == nullptr && lane.is_idle()) idle = &lane;
   }
-  if (idle == nullptr && (idle = add_lane(board)) != nullptr) idle->next_of_thread = std::exchange(thread.lanes, idle);
+  if (idle == nullptr && (idle = add_lane(mark_page)) != nullptr)
+    idle->next_of_thread = std::exchange(thread.lanes, idle);
   if (idle == nullptr) return nullptr;
   idle->stream = stream;
   idle->thread = thread.id;
   idle->streams_destroyed = streams_destroyed;
-  idle->is_refused = !is_stream_of(stream, board.context);
+  idle->is_refused = !is_stream_of(stream, mark_page.context);
   return idle;
 }
 
@@ -67,15 +68,15 @@ uint64_t count_launch(const format::Call& launch) {
 [[gnu::noinline]] format::Mark place_mark(Thread& thread, const format::Call& launch, uint64_t stream) {
   const Busy busy;
   stream = std::max(stream, kLegacyHandle);
-  Board* board = board_of(launch.context);
-  if (board == nullptr || may_be_capturing(stream)) return {};
+  MarkPage* mark_page = mark_page_of(launch.context);
+  if (mark_page == nullptr || may_be_capturing(stream)) return {};
   const uint64_t ordinal = count_launch(launch);
-  Lane* lane = lane_for(thread, *board, stream);
+  Lane* lane = lane_for(thread, *mark_page, stream);
   if (lane == nullptr || lane->is_refused) return {};
   // The number is counted before the GPU can reach it.
   const uint64_t number = ++shared(lane->record->placed);
   const auto low_half = static_cast<uint32_t>(number);
-  if (driver.cuStreamWriteValue32_v2(stream, board->address_on_gpu(lane->word), low_half, 0U) != kSuccess) {
+  if (driver.cuStreamWriteValue32_v2(stream, mark_page->address_on_gpu(lane->word), low_half, 0U) != kSuccess) {
     --shared(lane->record->placed);
     lane->is_refused = true;
     return {};
@@ -88,10 +89,10 @@ uint64_t count_launch(const format::Call& launch) {
 }  // namespace
 
 [[gnu::noinline]] void prepare_mark() {
-  if (board_of(context_of_launch()) != nullptr) [[likely]]
+  if (mark_page_of(context_of_launch()) != nullptr) [[likely]]
     return;
   const Busy busy;
-  open_board(current_context());
+  open_mark_page(current_context());
 }
 
 format::Mark mark_launch(Thread& thread, const format::Call& launch, uint64_t stream) {
@@ -108,7 +109,7 @@ void prepare_marks(Call& call) {
 
 void track_marks(Call& call) {
   if (starts_kernels(call) && !call.failed()) call.mark = mark_launch(call.thread, call.record, call.stream());
-  if (call.is_driver() && call.info.kind == ObjectKind::context) review_boards();
+  if (call.is_driver() && call.info.kind == ObjectKind::context) review_mark_pages();
   if (call.thread.syncs_launches) remove_graph_marks(call);
 }
 

@@ -11,17 +11,17 @@ namespace {
 using format::ObjectKind;
 
 // They are never freed, since another thread may be launching them.
-constexpr size_t kMostCapturedExchanges = 1 << 16;
+constexpr size_t kMostCapturedOperations = 1 << 16;
 
-struct CapturedExchange {
+struct CapturedOperation {
   Communicator* communicator = nullptr;
-  format::Exchange exchange;
-  CapturedExchange* next = nullptr;
+  format::Operation operation;
+  CapturedOperation* next = nullptr;
 };
 
 struct CapturedList {
-  CapturedExchange* first = nullptr;
-  CapturedExchange* last = nullptr;
+  CapturedOperation* first = nullptr;
+  CapturedOperation* last = nullptr;
 };
 
 CUDATRACE_PER_PROCESS struct {
@@ -32,7 +32,7 @@ CUDATRACE_PER_PROCESS struct {
 
 uint64_t holder(ObjectKind kind, uint64_t handle) { return mix(static_cast<uint64_t>(kind), handle); }
 
-// A thread holds a capture's exchanges while it ends that capture.
+// A thread holds a capture's operations while it ends that capture.
 uint64_t holder(const Thread& thread) { return mix(0, address(&thread)); }
 
 // The driver uses handles again, so each new one takes over a replay or drops what its address held before.
@@ -41,17 +41,17 @@ void hand_on(uint64_t from, uint64_t to) {
   if (replay == replays.by_holder.find(to)) return;
   const Lock lock(replays.mutex);
   if (replays.by_holder.put(to, replay) || replay == nullptr) return;
-  for (const CapturedExchange* it = replay->first; it != nullptr; it = it->next) mark_miscounted(*it->communicator);
+  for (const CapturedOperation* it = replay->first; it != nullptr; it = it->next) mark_miscounted(*it->communicator);
 }
 
 void issue_replay(const Call& launch) {
   const CapturedList* replay = replays.by_holder.find(holder(ObjectKind::graph_exec, launch[Role::graph_exec]));
-  for (const CapturedExchange* it = replay != nullptr ? replay->first : nullptr; it != nullptr; it = it->next) {
-    format::Exchange exchange = it->exchange;
-    exchange.time = launch.record.start;
-    exchange.stack = launch.record.stack;
-    exchange.is_replayed = 1;
-    issue(*it->communicator, exchange);
+  for (const CapturedOperation* it = replay != nullptr ? replay->first : nullptr; it != nullptr; it = it->next) {
+    format::Operation operation = it->operation;
+    operation.time = launch.record.start;
+    operation.stack = launch.record.stack;
+    operation.is_replayed = 1;
+    issue(*it->communicator, operation);
   }
 }
 
@@ -65,16 +65,16 @@ uint64_t capture_of(uint64_t stream) {
   return driver.cuStreamGetCaptureInfo(stream, &status, &id) == 0 && status != 0 ? holder(ObjectKind::capture, id) : 0;
 }
 
-void add_to_capture(uint64_t capture, Communicator& communicator, const format::Exchange& exchange) {
+void add_to_capture(uint64_t capture, Communicator& communicator, const format::Operation& operation) {
   const Lock lock(replays.mutex);
-  CapturedExchange* added = replays.captured < kMostCapturedExchanges ? make<CapturedExchange>() : nullptr;
+  CapturedOperation* added = replays.captured < kMostCapturedOperations ? make<CapturedOperation>() : nullptr;
   CapturedList* replay = replays.by_holder.find(capture);
   if (replay == nullptr && added != nullptr) replay = make<CapturedList>();
   if (added == nullptr || replay == nullptr || !replays.by_holder.put(capture, replay)) {
     return mark_miscounted(communicator);
   }
   ++replays.captured;
-  *added = {&communicator, exchange};
+  *added = {&communicator, operation};
   (replay->last != nullptr ? replay->last->next : replay->first) = added;
   replay->last = added;
 }

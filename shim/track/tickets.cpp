@@ -6,7 +6,7 @@
 #include "shim/core/driver.h"
 #include "shim/track/counters.h"
 #include "shim/track/launches.h"
-#include "shim/track/mark_boards.h"
+#include "shim/track/mark_pages.h"
 #include "shim/track/streams.h"
 #include "shim/writer/log.h"
 
@@ -197,9 +197,9 @@ void forget_stream(const Call& call) {
     if (counter->last_thread.exchange(&thread) != nullptr) counter->has_several_threads = true;
   }
   // Marks take over if the counter is dropped, and by then it may be too late to pin their memory.
-  if (thread.marks_launches && board_of(context) == nullptr) {
+  if (thread.marks_launches && mark_page_of(context) == nullptr) {
     const Busy busy;
-    open_board(current_context());
+    open_mark_page(current_context());
   }
   return thread.counter;
 }

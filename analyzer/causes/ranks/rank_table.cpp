@@ -31,30 +31,30 @@ RankSets folded_by(const std::vector<RankStep>& steps, Key key_of) {
 }
 
 std::string call_cell(const RankStep& step) {
-  if (!step.exchange) return "entered it; the record is overwritten";
-  const std::string arguments = step.history->arguments(*step.exchange);
-  return fmt::format("{}{}", step.history->function(*step.exchange).name,
+  if (!step.operation) return "entered it; the record is overwritten";
+  const std::string arguments = step.history->arguments(*step.operation);
+  return fmt::format("{}{}", step.history->function(*step.operation).name,
                      arguments.empty() ? "" : "(" + arguments + ")");
 }
 
-// A framework may issue an exchange on a thread of its own, whose stack has none of the program's lines.
+// A framework may issue an operation on a thread of its own, whose stack has none of the program's lines.
 std::string call_place(const RankStep& step) {
-  if (!step.exchange) return {};
-  const Stack stack = step.history->stack(step.exchange->stack);
+  if (!step.operation) return {};
+  const Stack stack = step.history->stack(step.operation->stack);
   if (std::ranges::count(stack, FrameRole::program, &Frame::role) == 0) {
     return "on a library's thread; the rank went on to " + place_label(last_place(step));
   }
-  return (step.exchange->is_replayed != 0 ? "in a graph launched at " : "at ") + place_label(stack);
+  return (step.operation->is_replayed != 0 ? "in a graph launched at " : "at ") + place_label(stack);
 }
 
 std::string absence_cell(const Deadlock& deadlock, const RankStep& step) {
-  if (step.exchange) return "came after another rank had given up";
+  if (step.operation) return "came after another rank had given up";
   switch (deadlock.state(step)) {
     case RankState::died:
     case RankState::exited:
       return "absent: " + shortened(how_it_ended(*step.history), kErrorInRow);
     case RankState::blocked:
-      return "absent: waits in " + exchange_name(deadlock.where_blocked(step)->entered);
+      return "absent: waits in " + operation_name(deadlock.where_blocked(step)->entered);
     case RankState::elsewhere:
       break;
   }
@@ -107,14 +107,15 @@ std::string ranks_label(const std::vector<RankStep>& steps) {
   return (is_one ? "rank " : "ranks ") + number_ranges(ranks, kRangesOfRanks);
 }
 
-std::string exchange_name(const std::vector<RankStep>& steps) {
-  const auto kept = std::ranges::find_if(steps, [](const RankStep& step) { return step.exchange.has_value(); });
-  return kept != steps.end() ? kept->history->function(*kept->exchange).name : "collective";
+std::string operation_name(const std::vector<RankStep>& steps) {
+  const auto kept = std::ranges::find_if(steps, [](const RankStep& step) { return step.operation.has_value(); });
+  return kept != steps.end() ? kept->history->function(*kept->operation).name : "collective";
 }
 
 std::vector<std::vector<RankStep>> by_call(const std::vector<RankStep>& steps) {
   std::vector<RankStep> kept;
-  std::ranges::copy_if(steps, std::back_inserter(kept), [](const RankStep& step) { return step.exchange.has_value(); });
+  std::ranges::copy_if(steps, std::back_inserter(kept),
+                       [](const RankStep& step) { return step.operation.has_value(); });
   return folded_by(kept, call_cell);
 }
 
@@ -138,7 +139,7 @@ void add_rank_table(Finding& finding, const Deadlock& deadlock) {
   const Divergence& divergence = deadlock.root();
   Evidence& table = finding.because("The ranks diverge at {}:", position_label(divergence));
   const auto call_fingerprint = [](const RankStep& step) {
-    return step.exchange ? step.history->place(step.exchange->stack) : 0;
+    return step.operation ? step.history->place(step.operation->stack) : 0;
   };
   const auto absence_fingerprint = [](const RankStep& step) {
     const bool is_seen_now = !step.history->peer().threads_now.empty();

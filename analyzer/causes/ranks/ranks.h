@@ -19,7 +19,7 @@ bool is_a_wait(const Diagnosis& diagnosis);
 std::string ranks_label(const std::vector<RankStep>& steps);
 
 // "ncclAllReduce", or "collective" where every record of it was overwritten.
-std::string exchange_name(const std::vector<RankStep>& steps);
+std::string operation_name(const std::vector<RankStep>& steps);
 
 // Sets of the ranks that made the same call, the largest first.
 std::vector<std::vector<RankStep>> by_call(const std::vector<RankStep>& steps);

@@ -46,7 +46,7 @@ bool any_still_runs(const std::vector<RankStep>& steps) {
 }
 
 void show_call(Diagnosis& found, const RankStep& step) {
-  if (step.exchange) found.stack = step.history->stack(step.exchange->stack);
+  if (step.operation) found.stack = step.history->stack(step.operation->stack);
 }
 
 void add_wait(Diagnosis& found, const Deadlock& deadlock) {
@@ -64,9 +64,9 @@ void add_wait(Diagnosis& found, const Deadlock& deadlock) {
 
 // "ncclAllReduce", or with its arguments where the names alone do not differ.
 std::string differing_call(const RankStep& step, const RankStep& other) {
-  const std::string name = exchange_name({step});
-  const bool differs_in_name = step.exchange->way == Way::collective && name != exchange_name({other});
-  return differs_in_name ? name : fmt::format("{}({})", name, step.history->arguments(*step.exchange));
+  const std::string name = operation_name({step});
+  const bool differs_in_name = step.operation->way == Way::collective && name != operation_name({other});
+  return differs_in_name ? name : fmt::format("{}({})", name, step.history->arguments(*step.operation));
 }
 
 Judged mismatch(const Deadlock& deadlock, std::vector<RankStep>& culprits) {
@@ -74,7 +74,7 @@ Judged mismatch(const Deadlock& deadlock, std::vector<RankStep>& culprits) {
   const std::vector<std::vector<RankStep>> sets = by_call(divergence.entered);
   const RankStep& usual = sets.front().front();
   const auto disagrees = [&](const std::vector<RankStep>& set) {
-    return !calls_match(*usual.history, *usual.exchange, *set.front().history, *set.front().exchange);
+    return !calls_match(*usual.history, *usual.operation, *set.front().history, *set.front().operation);
   };
   const auto rarest = std::find_if(sets.rbegin(), sets.rend(), disagrees);
   culprits = rarest != sets.rend() ? *rarest : sets.back();
@@ -104,7 +104,7 @@ std::string absence_summary(const Deadlock& deadlock, const std::vector<RankStep
   const RankStep& culprit = culprits.front();
   const std::string who = ranks_label(culprits);
   const std::string others = ranks_label(divergence.entered);
-  const std::string name = exchange_name(divergence.entered);
+  const std::string name = operation_name(divergence.entered);
   const std::string call = divergence.stage == Divergence::Stage::transfer
                                ? fmt::format("the call that answers the {} of {}", name, others)
                                : fmt::format("the {} that {} entered", name, others);
@@ -118,7 +118,7 @@ std::string absence_summary(const Deadlock& deadlock, const std::vector<RankStep
     case RankState::elsewhere:
       break;
   }
-  if (culprit.exchange) return fmt::format("{} came too late to {}", who, call);
+  if (culprit.operation) return fmt::format("{} came too late to {}", who, call);
   if (!deadlock.is_hang) return fmt::format("the job was killed while {} had not reached {}", who, call);
   return fmt::format(
       "{} {} {}", who,
@@ -128,7 +128,7 @@ std::string absence_summary(const Deadlock& deadlock, const std::vector<RankStep
 
 void explain_straggler(Diagnosis& found, const RankStep& culprit) {
   const Peer& peer = culprit.history->peer();
-  if (culprit.exchange) {
+  if (culprit.operation) {
     show_call(found, culprit);
     found.fix(Audience::anyone, "find what rank {} does before this call that the others do not, or raise the timeout",
               culprit.rank);
@@ -153,7 +153,7 @@ void explain_straggler(Diagnosis& found, const RankStep& culprit) {
 
 Stack stack_in(const Divergence& divergence, const RankStep& rank) {
   const auto step = std::ranges::find(divergence.entered, rank.rank, &RankStep::rank);
-  return step != divergence.entered.end() && step->exchange ? step->history->stack(step->exchange->stack) : Stack();
+  return step != divergence.entered.end() && step->operation ? step->history->stack(step->operation->stack) : Stack();
 }
 
 void explain_absence(Diagnosis& found, const Deadlock& deadlock, const RankStep& culprit) {
@@ -169,7 +169,7 @@ void explain_absence(Diagnosis& found, const Deadlock& deadlock, const RankStep&
       const bool is_transfer = other.stage == Divergence::Stage::transfer;
       found
           .because("Rank {} itself waits for {}, in {}{}.", culprit.rank,
-                   ranks_label(other.is_mismatch ? other.entered : other.absent), exchange_name(other.entered),
+                   ranks_label(other.is_mismatch ? other.entered : other.absent), operation_name(other.entered),
                    is_transfer ? "" : " of another communicator")
           .stack = stack_in(other, culprit);
       found.fix(Audience::author, "{}",
@@ -196,9 +196,9 @@ bool has_any_given_up(const Divergence& divergence) {
 // The ranks of an idle server wait like this for the one that hands out the work.
 bool may_await_work(const Divergence& divergence) {
   return divergence.absent.size() == 1 && std::ranges::all_of(divergence.entered, [](const RankStep& step) {
-           if (!step.exchange) return false;
-           const ExchangeFunction& function = step.history->function(*step.exchange);
-           return step.exchange->way == Way::receive || (function.has_root && !function.reduces);
+           if (!step.operation) return false;
+           const OperationFunction& function = step.history->function(*step.operation);
+           return step.operation->way == Way::receive || (function.has_root && !function.reduces);
          });
 }
 
@@ -272,10 +272,10 @@ std::vector<Judged> ranks_diverge(const RankMembers& members) {
   for (const RankStep& step : culprits) {
     if (listed.insert(indexes.at(step.history)).second) found.processes.push_back(indexes.at(step.history));
   }
-  found.fact("rank", culprits.front().rank).fact("operation", exchange_name(divergence.entered));
+  found.fact("rank", culprits.front().rank).fact("operation", operation_name(divergence.entered));
   if (divergence.stage != Divergence::Stage::joining) found.fact("position", divergence.position);
   found.subject = "job";
-  if (divergence.is_mismatch) found.time = culprits.front().exchange->time;
+  if (divergence.is_mismatch) found.time = culprits.front().operation->time;
   claim_consequences(found, *deadlock, indexes);
   return {found};
 }

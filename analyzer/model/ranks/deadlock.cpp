@@ -82,13 +82,13 @@ bool follows_a_death(const Divergence& divergence) {
 uint64_t first_entry(const Divergence& divergence) {
   uint64_t first = kEndOfTime;
   for (const RankStep& step : divergence.entered) {
-    const Time time = step.exchange ? step.exchange->time : step.waiting_since;
+    const Time time = step.operation ? step.operation->time : step.waiting_since;
     if (time != 0) first = std::min(first, wall_time_of(step, time));
   }
   return first;
 }
 
-// An exchange is asynchronous, so a rank that has issued one is held up only if it then waited.
+// An operation is asynchronous, so a rank that has issued one is held up only if it then waited.
 void note_blocked_ranks(Deadlock& deadlock) {
   for (size_t i = 0; i < deadlock.divergences.size(); ++i) {
     for (const RankStep& step : deadlock.divergences[i].entered) {

@@ -36,7 +36,7 @@ class QueueSimulation {
     std::map<const Membership*, uint64_t> reached;
     for (const Queue& queue : queues_) {
       for (size_t i = queue.reached; i < queue.calls.size(); ++i) {
-        reached.try_emplace(queue.calls[i].membership, queue.calls[i].exchange->position - 1);
+        reached.try_emplace(queue.calls[i].membership, queue.calls[i].operation->position - 1);
       }
     }
     return reached;
@@ -45,7 +45,7 @@ class QueueSimulation {
  private:
   struct Queued {
     const Membership* membership;
-    const Exchange* exchange;
+    const Operation* operation;
     size_t* ranks_to_come;
   };
 
@@ -59,22 +59,22 @@ class QueueSimulation {
   void enqueue(const RankHistory& history) {
     Queue& queue = queues_.emplace_back(Queue{&history});
     for (const Membership& membership : history.memberships) {
-      for (const Exchange& exchange : membership.kept(Way::collective, 0)) {
-        if (exchange.time <= history.finished_until) continue;
-        size_t& ranks = ranks_to_come_[{membership.key, exchange.position}];
+      for (const Operation& operation : membership.kept(Way::collective, 0)) {
+        if (operation.time <= history.finished_until) continue;
+        size_t& ranks = ranks_to_come_[{membership.key, operation.position}];
         ++ranks;
-        queue.calls.push_back({&membership, &exchange, &ranks});
+        queue.calls.push_back({&membership, &operation, &ranks});
       }
     }
-    std::ranges::stable_sort(queue.calls, {}, [](const Queued& call) { return call.exchange->time; });
+    std::ranges::stable_sort(queue.calls, {}, [](const Queued& call) { return call.operation->time; });
   }
 
   // The calls of a group or a graph have one time, and are reached together.
   static bool advance(Queue& queue) {
     while (queue.finished < queue.reached && *queue.calls[queue.finished].ranks_to_come == 0) ++queue.finished;
     if (queue.finished < queue.reached || queue.reached == queue.calls.size()) return false;
-    const Time time = queue.calls[queue.reached].exchange->time;
-    for (; queue.reached < queue.calls.size() && queue.calls[queue.reached].exchange->time == time; ++queue.reached) {
+    const Time time = queue.calls[queue.reached].operation->time;
+    for (; queue.reached < queue.calls.size() && queue.calls[queue.reached].operation->time == time; ++queue.reached) {
       --*queue.calls[queue.reached].ranks_to_come;
     }
     return true;
@@ -102,7 +102,7 @@ struct Participant {
   const Membership* membership = nullptr;
   int rank = -1;  // in the communicator; -1 where that cannot be worked out
 
-  bool has_finished(const Exchange& exchange) const { return exchange.time <= history->finished_until; }
+  bool has_finished(const Operation& operation) const { return operation.time <= history->finished_until; }
 };
 
 // The traced ranks of one communicator.
@@ -121,8 +121,9 @@ const Membership* parent_membership(const RankHistory& history, const Membership
 
 RankStep step_of(const Participant& participant, Way way, int32_t peer, uint64_t position) {
   RankStep step{participant.history, participant.membership->job_rank};
-  if (const Exchange* exchange = participant.membership->exchange_at(way, peer, position)) step.exchange = *exchange;
-  const std::span<const Exchange> kept = participant.membership->kept(way, peer);
+  if (const Operation* operation = participant.membership->operation_at(way, peer, position))
+    step.operation = *operation;
+  const std::span<const Operation> kept = participant.membership->kept(way, peer);
   if (!kept.empty() && kept.back().position >= position && !participant.has_finished(kept.back())) {
     step.waiting_since = kept.back().time;
   }
@@ -140,7 +141,7 @@ class DivergenceSearch {
   }
 
   std::vector<Divergence> run() && {
-    for (const auto& [meeting, participants] : rendezvous_) find_absence_from_rendezvous(participants);
+    for (const auto& [rendezvous, participants] : rendezvous_) find_absence_from_rendezvous(participants);
     for (const uint64_t key : keys_) {
       const Communicator& communicator = communicators_[key];
       if (!is_comparable(communicator)) continue;
@@ -154,7 +155,7 @@ class DivergenceSearch {
  private:
   void add_participant(const RankHistory& history, const Membership& membership) {
     const Participant participant{&history, &membership, membership.rank};
-    if (membership.meeting != 0) rendezvous_[membership.meeting].push_back(participant);
+    if (membership.rendezvous != 0) rendezvous_[membership.rendezvous].push_back(participant);
     if (is_left_out(membership)) return;
     const Membership* parent = parent_membership(history, membership);
     const auto [entry, fresh] = communicators_.try_emplace(
@@ -167,9 +168,9 @@ class DivergenceSearch {
   // NCCL orders the ranks of a split by their keys, and then by their ranks in the parent.
   void number_split(Communicator& communicator) {
     const Communicator* parent = find_id(communicators_, communicator.parent);
-    const std::vector<Participant>* meeting =
-        find_id(rendezvous_, communicator.participants.front().membership->meeting);
-    if (parent == nullptr || meeting == nullptr || meeting->size() != parent->ranks) return;
+    const std::vector<Participant>* rendezvous =
+        find_id(rendezvous_, communicator.participants.front().membership->rendezvous);
+    if (parent == nullptr || rendezvous == nullptr || rendezvous->size() != parent->ranks) return;
     std::map<const Membership*, int> ranks_in_parent;
     for (const Participant& participant : parent->participants)
       ranks_in_parent[participant.membership] = participant.rank;
@@ -206,9 +207,9 @@ class DivergenceSearch {
 
   // The ranks that are expected to call ncclCommInitRank or ncclCommSplit. Only for a split, or where the communicator
   // is the whole job in the launcher's order, can they be known.
-  std::vector<RankStep> expected_at(const std::vector<Participant>& meeting) const {
+  std::vector<RankStep> expected_at(const std::vector<Participant>& rendezvous) const {
     std::vector<RankStep> expected;
-    if (const Membership* parent = parent_membership(*meeting.front().history, *meeting.front().membership)) {
+    if (const Membership* parent = parent_membership(*rendezvous.front().history, *rendezvous.front().membership)) {
       if (const Communicator* communicator = find_id(communicators_, parent->key)) {
         for (const Participant& participant : communicator->participants)
           expected.push_back({participant.history, participant.membership->job_rank});
@@ -219,12 +220,12 @@ class DivergenceSearch {
       const format::Process& process = participant.history->peer().record;
       return participant.rank == process.rank && participant.membership->ranks == process.world_size;
     };
-    if (!std::ranges::all_of(meeting, has_launchers_rank)) return expected;
+    if (!std::ranges::all_of(rendezvous, has_launchers_rank)) return expected;
     // A rank's helpers inherit its number, and a restart uses it again. The latest that is no helper stands for it.
     std::map<int, const RankHistory*> by_rank;
     for (const RankHistory* history : *histories_) {
       const format::Process& process = history->peer().record;
-      if (process.rank < 0 || process.world_size != meeting.front().membership->ranks) continue;
+      if (process.rank < 0 || process.world_size != rendezvous.front().membership->ranks) continue;
       const RankHistory*& chosen = by_rank[process.rank];
       if (chosen == nullptr || !history->peer().descends_from(chosen->peer())) chosen = history;
     }
@@ -232,23 +233,23 @@ class DivergenceSearch {
     return expected;
   }
 
-  void find_absence_from_rendezvous(const std::vector<Participant>& meeting) {
+  void find_absence_from_rendezvous(const std::vector<Participant>& rendezvous) {
     const auto was_made = [](const Participant& it) { return it.membership->was_made(); };
-    if (std::ranges::any_of(meeting, was_made)) return;
+    if (std::ranges::any_of(rendezvous, was_made)) return;
     Divergence divergence{.stage = Divergence::Stage::joining,
-                          .ranks = static_cast<size_t>(std::max(meeting.front().membership->ranks, 0))};
+                          .ranks = static_cast<size_t>(std::max(rendezvous.front().membership->ranks, 0))};
     std::set<int> present;
-    for (const Participant& participant : meeting) {
+    for (const Participant& participant : rendezvous) {
       present.insert(participant.membership->job_rank);
       // A call that failed at once has waited for nobody.
       const Moment& ended = participant.membership->ended;
       const bool was_refused = ended.function == participant.membership->begun.function &&
                                ended.time - participant.membership->begun.time < kSecond;
       divergence.entered.push_back({participant.history, participant.membership->job_rank,
-                                    exchange_that_made(*participant.membership),
+                                    operation_that_made(*participant.membership),
                                     was_refused ? 0 : participant.membership->begun.time});
     }
-    for (const RankStep& step : expected_at(meeting)) {
+    for (const RankStep& step : expected_at(rendezvous)) {
       if (!present.contains(step.rank) && step.history->has_every_membership) divergence.absent.push_back(step);
     }
     divergence.untraced =
@@ -257,14 +258,14 @@ class DivergenceSearch {
   }
 
   bool find_collective_mismatch(const Communicator& communicator) {
-    std::unordered_map<uint64_t, std::pair<const RankHistory*, const Exchange*>> first_seen;
+    std::unordered_map<uint64_t, std::pair<const RankHistory*, const Operation*>> first_seen;
     uint64_t position = UINT64_MAX;
     for (const Participant& participant : communicator.participants) {
-      for (const Exchange& exchange : participant.membership->kept(Way::collective, 0)) {
-        if (exchange.position >= position) break;
+      for (const Operation& operation : participant.membership->kept(Way::collective, 0)) {
+        if (operation.position >= position) break;
         const auto [history, other] =
-            first_seen.try_emplace(exchange.position, participant.history, &exchange).first->second;
-        if (!calls_match(*participant.history, exchange, *history, *other)) position = exchange.position;
+            first_seen.try_emplace(operation.position, participant.history, &operation).first->second;
+        if (!calls_match(*participant.history, operation, *history, *other)) position = operation.position;
       }
     }
     if (position == UINT64_MAX) return false;
@@ -285,8 +286,8 @@ class DivergenceSearch {
     if (aborter == nullptr || aborter == participant.history) return count;
     const Time skew = aborter->peer().shares_clock_with(participant.history->peer()) ? 0 : kSecond;
     const uint64_t deadline = aborter->peer().wall_time(aborter->gave_up) + skew;
-    for (const Exchange& exchange : participant.membership->kept(Way::collective, 0)) {
-      if (participant.history->peer().wall_time(exchange.time) > deadline) return exchange.position - 1;
+    for (const Operation& operation : participant.membership->kept(Way::collective, 0)) {
+      if (participant.history->peer().wall_time(operation.time) > deadline) return operation.position - 1;
     }
     return count;
   }
@@ -306,9 +307,9 @@ class DivergenceSearch {
   static uint64_t entered_by_all(const Communicator& communicator) {
     uint64_t position = 0;
     for (const Participant& participant : communicator.participants) {
-      for (const Exchange& exchange : participant.membership->kept(Way::collective, 0) | std::views::reverse) {
-        if (!participant.has_finished(exchange) || participant.history->function(exchange).has_root) continue;
-        position = std::max(position, exchange.position);
+      for (const Operation& operation : participant.membership->kept(Way::collective, 0) | std::views::reverse) {
+        if (!participant.has_finished(operation) || participant.history->function(operation).has_root) continue;
+        position = std::max(position, operation.position);
         break;
       }
     }
@@ -354,8 +355,8 @@ class DivergenceSearch {
 
   bool find_transfer_mismatch(const Communicator& communicator, const Participant& sender,
                               const Participant& receiver) {
-    for (const Exchange& sent : sender.membership->kept(Way::send, receiver.rank)) {
-      const Exchange* received = receiver.membership->exchange_at(Way::receive, sender.rank, sent.position);
+    for (const Operation& sent : sender.membership->kept(Way::send, receiver.rank)) {
+      const Operation* received = receiver.membership->operation_at(Way::receive, sender.rank, sent.position);
       if (received == nullptr || calls_match(*sender.history, sent, *receiver.history, *received)) continue;
       divergences_.push_back({.stage = Divergence::Stage::transfer,
                               .is_mismatch = true,

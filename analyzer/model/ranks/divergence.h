@@ -11,9 +11,9 @@ namespace cudatrace {
 // What one rank did at the position of a divergence.
 struct RankStep {
   const RankHistory* history = nullptr;
-  int rank = 0;                      // This is the number by which the user knows it.
-  std::optional<Exchange> exchange;  // It is missing where the rank did not get there, or it was overwritten.
-  Time waiting_since = 0;  // When it issued its last exchange in that channel; 0 once that is known to have finished.
+  int rank = 0;                        // This is the number by which the user knows it.
+  std::optional<Operation> operation;  // It is missing where the rank did not get there, or it was overwritten.
+  Time waiting_since = 0;  // When it issued its last operation in that channel; 0 once that is known to have finished.
 };
 
 struct Divergence {
@@ -24,7 +24,7 @@ struct Divergence {
   uint64_t position = 0;
   size_t ranks = 0;  // The size of the communicator, or 0 where it is not known.
   std::vector<RankStep> entered;
-  std::vector<RankStep> absent;  // An absent rank has an exchange if it came after the others had given up.
+  std::vector<RankStep> absent;  // An absent rank has an operation if it came after the others had given up.
   size_t untraced = 0;
   bool is_queued = false;    // The absent ranks have issued it, but behind a collective that cannot finish.
   bool is_doubtful = false;  // An absent rank's trace may stop short of what it did.

@@ -23,20 +23,20 @@ using ChannelKey = std::pair<Way, int32_t>;
 
 ChannelKey key_of_channel(const format::Channel& channel) { return {channel.way, channel.peer}; }
 
-ChannelKey key_of_exchange(const Exchange& exchange) {
-  return {exchange.way, exchange.way == Way::collective ? 0 : exchange.partner};
+ChannelKey key_of_operation(const Operation& operation) {
+  return {operation.way, operation.way == Way::collective ? 0 : operation.partner};
 }
 
-// A live trace may hold exchanges that came after their channel's count was read.
+// A live trace may hold operations that came after their channel's count was read.
 void put_in_order(Membership& membership) {
   std::ranges::sort(membership.channels, {}, key_of_channel);
-  std::erase_if(membership.exchanges, [&](const Exchange& exchange) {
-    const auto [way, peer] = key_of_exchange(exchange);
-    return exchange.position == 0 || exchange.position > membership.count(way, peer);
+  std::erase_if(membership.operations, [&](const Operation& operation) {
+    const auto [way, peer] = key_of_operation(operation);
+    return operation.position == 0 || operation.position > membership.count(way, peer);
   });
-  std::ranges::sort(membership.exchanges, {},
-                    [](const Exchange& it) { return std::pair(key_of_exchange(it), it.position); });
-  membership.exchanges.shrink_to_fit();
+  std::ranges::sort(membership.operations, {},
+                    [](const Operation& it) { return std::pair(key_of_operation(it), it.position); });
+  membership.operations.shrink_to_fit();
 }
 
 // A process that drives several GPUs has several ranks, which only NCCL numbers. Any other has one number throughout.
@@ -97,13 +97,13 @@ uint64_t Membership::count(Way way, int32_t peer) const {
   return found.empty() ? 0 : found.front().count;
 }
 
-std::span<const Exchange> Membership::kept(Way way, int32_t peer) const {
-  const auto [first, last] = std::ranges::equal_range(exchanges, ChannelKey(way, peer), {}, key_of_exchange);
+std::span<const Operation> Membership::kept(Way way, int32_t peer) const {
+  const auto [first, last] = std::ranges::equal_range(operations, ChannelKey(way, peer), {}, key_of_operation);
   return {first, last};
 }
 
-const Exchange* Membership::exchange_at(Way way, int32_t peer, uint64_t position) const {
-  const auto found = std::ranges::equal_range(kept(way, peer), position, {}, &Exchange::position);
+const Operation* Membership::operation_at(Way way, int32_t peer, uint64_t position) const {
+  const auto found = std::ranges::equal_range(kept(way, peer), position, {}, &Operation::position);
   return found.empty() ? nullptr : &found.front();
 }
 
@@ -130,32 +130,32 @@ void RankHistory::read_memberships(const Process& process) {
   for (const format::Channel& channel : trace.records<format::Channel>()) {
     if (by_id.contains(channel.communicator)) by_id[channel.communicator].channels.push_back(channel);
   }
-  for (const format::Exchanges& record : trace.records<format::Exchanges>()) {
+  for (const format::Operations& record : trace.records<format::Operations>()) {
     if (!by_id.contains(record.communicator)) continue;
-    std::ranges::copy(record.slots, std::back_inserter(by_id[record.communicator].exchanges));
+    std::ranges::copy(record.slots, std::back_inserter(by_id[record.communicator].operations));
   }
   for (auto& [id, membership] : by_id) {
     put_in_order(membership);
-    learn_names(process, exchange_that_made(membership));
-    for (const Exchange& exchange : membership.exchanges) learn_names(process, exchange);
+    learn_names(process, operation_that_made(membership));
+    for (const Operation& operation : membership.operations) learn_names(process, operation);
     memberships.push_back(std::move(membership));
   }
   number_memberships(memberships, trace.process.rank);
 }
 
-void RankHistory::learn_names(const Process& process, const Exchange& exchange) {
+void RankHistory::learn_names(const Process& process, const Operation& operation) {
   const Trace& trace = process.trace();
-  if (!functions_.contains(exchange.function)) {
-    const Function& info = trace.function(exchange.function);
-    functions_[exchange.function] = {std::string(info.shown_name), info.column_of(Role::reduction).has_value(),
-                                     info.column_of(Role::root).has_value()};
+  if (!functions_.contains(operation.function)) {
+    const Function& info = trace.function(operation.function);
+    functions_[operation.function] = {std::string(info.shown_name), info.column_of(Role::reduction).has_value(),
+                                      info.column_of(Role::root).has_value()};
   }
-  if (!places_.contains(exchange.stack)) places_[exchange.stack] = process.stacks().fingerprint(exchange.stack);
-  if (!data_types_.contains(exchange.data_type)) {
-    data_types_[exchange.data_type] = trace.enumerator("ncclDataType_t", exchange.data_type);
+  if (!places_.contains(operation.stack)) places_[operation.stack] = process.stacks().fingerprint(operation.stack);
+  if (!data_types_.contains(operation.data_type)) {
+    data_types_[operation.data_type] = trace.enumerator("ncclDataType_t", operation.data_type);
   }
-  if (exchange.reduction < kBuiltInReductions && !reductions_.contains(exchange.reduction)) {
-    reductions_[exchange.reduction] = trace.enumerator("ncclRedOp_t", exchange.reduction);
+  if (operation.reduction < kBuiltInReductions && !reductions_.contains(operation.reduction)) {
+    reductions_[operation.reduction] = trace.enumerator("ncclRedOp_t", operation.reduction);
   }
 }
 
@@ -203,8 +203,8 @@ void RankHistory::read_last_moments(const Process& process) {
   places_[last_stack] = process.stacks().fingerprint(last_stack);
 }
 
-const ExchangeFunction& RankHistory::function(const Exchange& exchange) const {
-  return functions_.at(exchange.function);
+const OperationFunction& RankHistory::function(const Operation& operation) const {
+  return functions_.at(operation.function);
 }
 
 const Membership* RankHistory::membership_refused_by(const Call& call) const {
@@ -214,14 +214,14 @@ const Membership* RankHistory::membership_refused_by(const Call& call) const {
   return membership->begun.time == call.start || call.is(Trait::ends_group) ? &*membership : nullptr;
 }
 
-std::string RankHistory::arguments(const Exchange& exchange) const {
-  if (exchange.elements == 0) return {};
-  const std::string& type = data_types_.at(exchange.data_type);
+std::string RankHistory::arguments(const Operation& operation) const {
+  if (operation.elements == 0) return {};
+  const std::string& type = data_types_.at(operation.data_type);
   std::string text =
-      fmt::format("{} x {}", exchange.elements, type.empty() ? fmt::format("type {}", exchange.data_type) : type);
-  const std::string* reduction = find_id(reductions_, exchange.reduction);
-  if (function(exchange).reduces && reduction != nullptr) text += ", " + *reduction;
-  if (function(exchange).has_root) text += fmt::format(", root {}", exchange.partner);
+      fmt::format("{} x {}", operation.elements, type.empty() ? fmt::format("type {}", operation.data_type) : type);
+  const std::string* reduction = find_id(reductions_, operation.reduction);
+  if (function(operation).reduces && reduction != nullptr) text += ", " + *reduction;
+  if (function(operation).has_root) text += fmt::format(", root {}", operation.partner);
   return text;
 }
 
@@ -233,19 +233,19 @@ Stack RankHistory::stack(Id stack) const {
 }
 
 // Data that is only moved is just bytes to NCCL, whatever type each rank names.
-bool calls_match(const RankHistory& one, const Exchange& its, const RankHistory& other, const Exchange& others) {
-  const ExchangeFunction& function = one.function(its);
+bool calls_match(const RankHistory& one, const Operation& its, const RankHistory& other, const Operation& others) {
+  const OperationFunction& function = one.function(its);
   if (its.way == Way::collective && (function.name != other.function(others).name || its.partner != others.partner)) {
     return false;
   }
-  const auto reduction = [](const Exchange& it) { return std::min(it.reduction, kBuiltInReductions); };
+  const auto reduction = [](const Operation& it) { return std::min(it.reduction, kBuiltInReductions); };
   if (its.data_type == others.data_type) return its.elements == others.elements && reduction(its) == reduction(others);
   if (function.reduces) return false;
   return std::max(its.data_type, others.data_type) >= kBytesOfDataType.size() ||
          its.elements * kBytesOfDataType.at(its.data_type) == others.elements * kBytesOfDataType.at(others.data_type);
 }
 
-Exchange exchange_that_made(const Membership& membership) {
+Operation operation_that_made(const Membership& membership) {
   return {.time = membership.begun.time, .function = membership.begun.function, .stack = membership.begun.stack};
 }
 

@@ -13,10 +13,10 @@
 
 namespace cudatrace {
 
-using format::Exchange;
+using format::Operation;
 using format::Way;
 
-// The ranks of a healthy job are a few exchanges apart at any moment, and only time tells that from a hang.
+// The ranks of a healthy job are a few operations apart at any moment, and only time tells that from a hang.
 inline constexpr Time kLongWaitForRank = 10 * kSecond;
 
 // One rank's part in one communicator.
@@ -25,15 +25,15 @@ struct Membership : format::Communicator {
   // The peer of the collectives is 0.
   uint64_t count(Way way, int32_t peer) const;
   // The latest of that channel, by position. Earlier ones were overwritten.
-  std::span<const Exchange> kept(Way way, int32_t peer) const;
-  const Exchange* exchange_at(Way way, int32_t peer, uint64_t position) const;
+  std::span<const Operation> kept(Way way, int32_t peer) const;
+  const Operation* operation_at(Way way, int32_t peer, uint64_t position) const;
 
   int job_rank = -1;                      // This is the number by which the user knows the rank.
   std::vector<format::Channel> channels;  // by way and peer
-  std::vector<Exchange> exchanges;        // by way, peer and position
+  std::vector<Operation> operations;      // by way, peer and position
 };
 
-struct ExchangeFunction {
+struct OperationFunction {
   std::string name;  // Functions that match each other, such as ncclBcast and ncclBroadcast, share one.
   bool reduces = false;
   bool has_root = false;
@@ -48,11 +48,11 @@ class RankHistory {
   const Peer& peer() const { return *peer_; }
   // It gave up, or was long inside one call.
   bool is_stuck() const { return gave_up != 0 || (open_since != 0 && seen_until >= open_since + kLongWaitForRank); }
-  const ExchangeFunction& function(const Exchange& exchange) const;
+  const OperationFunction& function(const Operation& operation) const;
   // The membership that this failed call was to make, itself or as the end of a group. Null for any other call.
   const Membership* membership_refused_by(const Call& call) const;
   // "1024 x ncclFloat32, ncclSum, root 0"
-  std::string arguments(const Exchange& exchange) const;
+  std::string arguments(const Operation& operation) const;
   // Stacks at the same place have the same number in every process.
   uint64_t place(Id stack) const;
   // As a finding shows it. This reads the trace again.
@@ -77,20 +77,20 @@ class RankHistory {
  private:
   void read_memberships(const Process& process);
   void read_last_moments(const Process& process);
-  void learn_names(const Process& process, const Exchange& exchange);
+  void learn_names(const Process& process, const Operation& operation);
 
   const Peer* peer_ = nullptr;
   Symbolizer* symbolizer_ = nullptr;
-  std::map<Id, ExchangeFunction> functions_;
+  std::map<Id, OperationFunction> functions_;
   std::map<Id, uint64_t> places_;
   std::map<uint8_t, std::string> data_types_;
   std::map<uint8_t, std::string> reductions_;
 };
 
-// Whether two ranks' exchanges at one position fit together.
-bool calls_match(const RankHistory& one, const Exchange& its, const RankHistory& other, const Exchange& others);
+// Whether two ranks' operations at one position fit together.
+bool calls_match(const RankHistory& one, const Operation& its, const RankHistory& other, const Operation& others);
 
-// The creation of a communicator, in the form of an exchange.
-Exchange exchange_that_made(const Membership& membership);
+// The creation of a communicator, in the form of an operation.
+Operation operation_that_made(const Membership& membership);
 
 }  // namespace cudatrace

@@ -1,4 +1,4 @@
-#include "shim/track/mark_boards.h"
+#include "shim/track/mark_pages.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -12,54 +12,54 @@
 namespace cudatrace::shim {
 namespace {
 
-constexpr size_t kBoardBytes = 4 * KiB;
-constexpr size_t kBoardBytesWithGraphs = MiB;
-constexpr uint32_t kMostBoardsEver = 1024;
+constexpr size_t kMarkPageBytes = 4 * KiB;
+constexpr size_t kMarkPageBytesWithGraphs = MiB;
+constexpr uint32_t kMostMarkPagesEver = 1024;
 constexpr int kIdleReadings = 50;
 
 CUDATRACE_PER_PROCESS struct {
   Mutex mutex;
-  std::array<std::atomic<Board*>, 64> live{};
+  std::array<std::atomic<MarkPage*>, 64> live{};
   std::atomic<uint32_t> opened = 0;
   std::atomic<format::Id> last_lane = 0;
   std::atomic<bool> is_watched = false;
-} boards;
+} mark_pages;
 
-Board* find_board(uint64_t context) {
-  for (const std::atomic<Board*>& slot : boards.live) {
-    Board* board = slot.load(std::memory_order_acquire);
-    if (board != nullptr && board->context == context) return board;
+MarkPage* find_mark_page(uint64_t context) {
+  for (const std::atomic<MarkPage*>& slot : mark_pages.live) {
+    MarkPage* mark_page = slot.load(std::memory_order_acquire);
+    if (mark_page != nullptr && mark_page->context == context) return mark_page;
   }
   return nullptr;
 }
 
-void pin_words(Board& board) {
+void pin_words(MarkPage& mark_page) {
   constexpr unsigned kPortableAndMapped = 3;
-  const size_t size = std::max<size_t>(settings().sync ? kBoardBytesWithGraphs : kBoardBytes, page_size());
+  const size_t size = std::max<size_t>(settings().sync ? kMarkPageBytesWithGraphs : kMarkPageBytes, page_size());
   void* pages = map_pages(size);
   // After a fork, a copy on write would leave the GPU writing to the child's page.
   if (pages == nullptr || madvise(pages, size, MADV_DONTFORK) != 0 ||
       driver.cuMemHostRegister_v2(pages, size, kPortableAndMapped) != kSuccess) {
     return unmap_pages(pages, size);
   }
-  if (driver.cuMemHostGetDevicePointer_v2(&board.device_address, pages, 0U) != kSuccess) return;
-  board.words = {static_cast<uint32_t*>(pages), size / sizeof(uint32_t)};
+  if (driver.cuMemHostGetDevicePointer_v2(&mark_page.device_address, pages, 0U) != kSuccess) return;
+  mark_page.words = {static_cast<uint32_t*>(pages), size / sizeof(uint32_t)};
 }
 
-bool is_still_pinned(const Board& board) {
+bool is_still_pinned(const MarkPage& mark_page) {
   int memory_type_attribute = 2;
   unsigned memory_type = 0;
   void* answer = &memory_type;
-  return !board.words.empty() &&
-         driver.cuPointerGetAttributes(1U, &memory_type_attribute, &answer, board.device_address) == kSuccess &&
+  return !mark_page.words.empty() &&
+         driver.cuPointerGetAttributes(1U, &memory_type_attribute, &answer, mark_page.device_address) == kSuccess &&
          memory_type != 0;
 }
 
 template <class Visit>
 void for_each_lane(Visit visit) {
-  for (const Board* board : boards.live) {
-    if (board == nullptr) continue;
-    for (Lane* lane = board->lanes; lane != nullptr; lane = lane->next_on_board) visit(*lane);
+  for (const MarkPage* mark_page : mark_pages.live) {
+    if (mark_page == nullptr) continue;
+    for (Lane* lane = mark_page->lanes; lane != nullptr; lane = lane->next_on_mark_page) visit(*lane);
   }
 }
 
@@ -91,8 +91,8 @@ void* watch(void* /*unused*/) {
       flush(now(), kSecond);
     }
     flush();
-    boards.is_watched = false;
-  } while (has_unread_marks() && !boards.is_watched.exchange(true));
+    mark_pages.is_watched = false;
+  } while (has_unread_marks() && !mark_pages.is_watched.exchange(true));
   return nullptr;
 }
 
@@ -104,7 +104,7 @@ uint64_t Lane::reached() const {
   return last - (static_cast<uint32_t>(last) - low_half);
 }
 
-uint32_t* Board::take_words(size_t count) {
+uint32_t* MarkPage::take_words(size_t count) {
   size_t taken = words_taken;
   do {
     if (count > words.size() - taken) return nullptr;
@@ -112,46 +112,46 @@ uint32_t* Board::take_words(size_t count) {
   return words.data() + taken;
 }
 
-void open_board(uint64_t context) {
-  if (context == 0 || !driver.cuStreamWriteValue32_v2 || find_board(context) != nullptr) return;
+void open_mark_page(uint64_t context) {
+  if (context == 0 || !driver.cuStreamWriteValue32_v2 || find_mark_page(context) != nullptr) return;
   // Pinning memory would break a capture, so a later launch tries again.
   const NoCapture no_capture;
-  if (!no_capture || boards.opened >= kMostBoardsEver) return;
-  ++boards.opened;
-  auto* board = make<Board>();
-  if (board == nullptr) return;
-  board->context = context;
-  pin_words(*board);
-  for (std::atomic<Board*>& slot : boards.live) {
-    if (Board* none = nullptr; slot.compare_exchange_strong(none, board)) return;
+  if (!no_capture || mark_pages.opened >= kMostMarkPagesEver) return;
+  ++mark_pages.opened;
+  auto* mark_page = make<MarkPage>();
+  if (mark_page == nullptr) return;
+  mark_page->context = context;
+  pin_words(*mark_page);
+  for (std::atomic<MarkPage*>& slot : mark_pages.live) {
+    if (MarkPage* none = nullptr; slot.compare_exchange_strong(none, mark_page)) return;
   }
 }
 
-Board* board_of(uint64_t context) {
-  Board* board = find_board(context);
-  return board != nullptr && !board->words.empty() ? board : nullptr;
+MarkPage* mark_page_of(uint64_t context) {
+  MarkPage* mark_page = find_mark_page(context);
+  return mark_page != nullptr && !mark_page->words.empty() ? mark_page : nullptr;
 }
 
-Lane* add_lane(Board& board) {
-  uint32_t* word = board.take_words(1);
+Lane* add_lane(MarkPage& mark_page) {
+  uint32_t* word = mark_page.take_words(1);
   if (word == nullptr) return nullptr;
-  format::Lane* record = append(format::Lane{.id = ++boards.last_lane, .context = board.context});
+  format::Lane* record = append(format::Lane{.id = ++mark_pages.last_lane, .context = mark_page.context});
   Lane* lane = record != nullptr ? make<Lane>() : nullptr;
   if (lane == nullptr) return nullptr;
-  const Lock lock(boards.mutex);
-  *lane = {.board = &board, .record = record, .word = word, .next_on_board = board.lanes};
-  board.lanes = lane;
+  const Lock lock(mark_pages.mutex);
+  *lane = {.mark_page = &mark_page, .record = record, .word = word, .next_on_mark_page = mark_page.lanes};
+  mark_page.lanes = lane;
   return lane;
 }
 
-void review_boards() {
-  for (std::atomic<Board*>& slot : boards.live) {
-    Board* board = slot;
-    if (board == nullptr || is_still_pinned(*board)) continue;
-    const Lock lock(boards.mutex);
-    if (!slot.compare_exchange_strong(board, nullptr)) continue;
-    board->is_live = false;
-    for (const Lane* lane = board->lanes; lane != nullptr; lane = lane->next_on_board) {
+void review_mark_pages() {
+  for (std::atomic<MarkPage*>& slot : mark_pages.live) {
+    MarkPage* mark_page = slot;
+    if (mark_page == nullptr || is_still_pinned(*mark_page)) continue;
+    const Lock lock(mark_pages.mutex);
+    if (!slot.compare_exchange_strong(mark_page, nullptr)) continue;
+    mark_page->is_live = false;
+    for (const Lane* lane = mark_page->lanes; lane != nullptr; lane = lane->next_on_mark_page) {
       read_lane(*lane);
       // The rings need no longer hold launches that will never finish.
       shared(*lane->word).store(static_cast<uint32_t>(lane->placed()));
@@ -160,12 +160,12 @@ void review_boards() {
 }
 
 void read_marks() {
-  const Lock lock(boards.mutex);
+  const Lock lock(mark_pages.mutex);
   for_each_lane(read_lane);
 }
 
 void watch_marks() {
-  if (!boards.is_watched && !boards.is_watched.exchange(true)) start_own_thread(watch);
+  if (!mark_pages.is_watched && !mark_pages.is_watched.exchange(true)) start_own_thread(watch);
 }
 
 bool is_next_to_be_reached(const format::Mark& mark) {

@@ -1,4 +1,4 @@
-// Follows a thread's calls to NCCL, and decides at which of them an exchange is issued.
+// Follows a thread's calls to NCCL, and decides at which of them an operation is issued.
 #pragma once
 
 #include "shim/core/call.h"

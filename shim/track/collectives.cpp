@@ -1,4 +1,4 @@
-#include "shim/track/exchanges.h"
+#include "shim/track/collectives.h"
 
 #include "shim/base/table.h"
 #include "shim/track/channels.h"
@@ -10,7 +10,7 @@ namespace {
 struct Noted {
   Communicator* communicator;
   uint64_t capture;
-  format::Exchange exchange;
+  format::Operation operation;
   Issued issued;
 };
 
@@ -37,7 +37,7 @@ Group* group_of(const Thread& thread) {
   return nullptr;
 }
 
-bool is_exchange(Action action) {
+bool is_operation(Action action) {
   return action == Action::collective || action == Action::send || action == Action::receive;
 }
 
@@ -47,14 +47,14 @@ bool is_about_communicator(const Call& call, Action action) {
 
 bool was_refused(const Call& call) { return call.record.result != 0 && result::is_bad_request(call.result()); }
 
-void note_exchange(Group* group, const Call& call) {
+void note_operation(Group* group, const Call& call) {
   Communicator* communicator = find_communicator(call.argument(Role::communicator));
-  // An empty exchange need not be answered.
+  // An empty operation need not be answered.
   if (communicator == nullptr || call.argument(Role::elements) == 0) return;
   if (group == nullptr || group->size == group->noted.size()) return mark_miscounted(*communicator);
   const Action action = call.info.action;
   const format::Way transfer = action == Action::send ? format::Way::send : format::Way::receive;
-  const format::Exchange exchange{
+  const format::Operation operation{
       .elements = call.argument(Role::elements),
       .function = call.record.function,
       .stack = call.record.stack,
@@ -62,14 +62,14 @@ void note_exchange(Group* group, const Call& call) {
       .way = action == Action::collective ? format::Way::collective : transfer,
       .data_type = static_cast<uint8_t>(call.argument(Role::data_type)),
       .reduction = static_cast<uint8_t>(std::min<uint64_t>(call.argument(Role::reduction), UINT8_MAX))};
-  group->noted[group->size++] = {communicator, capture_of(call.argument(Role::stream)), exchange, {}};
+  group->noted[group->size++] = {communicator, capture_of(call.argument(Role::stream)), operation, {}};
 }
 
 // This comes before the call, which may wait for the other ranks while it connects to them.
 void issue_group(Group& group, format::Time time) {
   for (Noted& noted : std::span(group.noted).first(group.is_spoiled ? 0 : group.size)) {
-    noted.exchange.time = time;
-    if (noted.capture == 0) noted.issued = issue(*noted.communicator, noted.exchange);
+    noted.operation.time = time;
+    if (noted.capture == 0) noted.issued = issue(*noted.communicator, noted.operation);
   }
 }
 
@@ -79,7 +79,7 @@ void close_group(Group& group, const Call& call) {
     for (size_t i = all.size(); i-- > 0;) take_back(all[i].issued);
   } else {
     for (const Noted& noted : all) {
-      if (noted.capture != 0) add_to_capture(noted.capture, *noted.communicator, noted.exchange);
+      if (noted.capture != 0) add_to_capture(noted.capture, *noted.communicator, noted.operation);
     }
   }
   group.size = 0;
@@ -92,10 +92,10 @@ void prepare_nccl_call(const Call& call) {
   Group* group = group_of(call.thread);
   if (is_about_communicator(call, Action::create)) begin_communicators(call);
   if (is_about_communicator(call, Action::destroy)) end_communicator(call);
-  if (is_exchange(call.info.action)) note_exchange(group, call);
+  if (is_operation(call.info.action)) note_operation(group, call);
   if (group == nullptr) return;
   const bool ends_group = call.info.action == Action::end_group && group->depth == 1;
-  if (ends_group || (is_exchange(call.info.action) && group->depth == 0)) issue_group(*group, call.record.start);
+  if (ends_group || (is_operation(call.info.action) && group->depth == 0)) issue_group(*group, call.record.start);
 }
 
 void track_nccl_call(const Call& call) {
@@ -108,7 +108,7 @@ void track_nccl_call(const Call& call) {
   } else if (call.info.action == Action::end_group && group->depth != 0 && --group->depth == 0) {
     close_group(*group, call);
     collect_handles();
-  } else if (is_exchange(call.info.action)) {
+  } else if (is_operation(call.info.action)) {
     if (group->depth == 0) return close_group(*group, call);
     group->is_spoiled = group->is_spoiled || was_refused(call);
   }

@@ -10,14 +10,14 @@
 
 namespace cudatrace::shim {
 
-struct Board;
+struct MarkPage;
 
 // A lane belongs to one Thread for good, so placing a mark takes no lock.
 struct Lane {
-  Board* board = nullptr;
+  MarkPage* mark_page = nullptr;
   format::Lane* record = nullptr;
   uint32_t* word = nullptr;  // The GPU stores the low half of each mark's number here.
-  Lane* next_on_board = nullptr;
+  Lane* next_on_mark_page = nullptr;
   Lane* next_of_thread = nullptr;
 
   // What the lane serves now. It passes to another stream only once the GPU has reached all its marks.
@@ -33,7 +33,7 @@ struct Lane {
 
 // The words of one context. They are the shim's own pages, which it registers with the driver and never unmaps, so
 // they can be read whatever becomes of the context.
-struct Board {
+struct MarkPage {
   uint64_t context = 0;
   std::span<uint32_t> words;  // This is empty when the driver refused to pin them.
   uint64_t device_address = 0;
@@ -48,18 +48,18 @@ struct Board {
   }
 };
 
-// Gives the current context a board, unless it has one. Pinning memory may wait for running kernels, and one of those
+// Gives the current context a page, unless it has one. Pinning memory may wait for running kernels, and one of those
 // may be waiting for the program, so this comes before the context's first launch.
-void open_board(uint64_t context);
+void open_mark_page(uint64_t context);
 
-// Null when that context has no board, or the driver refused it.
-Board* board_of(uint64_t context);
+// Null when that context has no page, or the driver refused it.
+MarkPage* mark_page_of(uint64_t context);
 
 // Null when there is no room.
-Lane* add_lane(Board& board);
+Lane* add_lane(MarkPage& mark_page);
 
-// Gives up the boards that the driver no longer knows. It is called whenever a context begins or ends.
-void review_boards();
+// Gives up the pages that the driver no longer knows. It is called whenever a context begins or ends.
+void review_mark_pages();
 
 // Copies how far the GPU has come into the trace.
 void read_marks();
