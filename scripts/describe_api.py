@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Rewrites the tables in shim/api/ from the headers of CUDA toolkits and NVIDIA's libraries.
 
-Each folder holds the pip packages of one major version of CUDA, oldest first. docs/adding-calls.md says how to fill
+Each folder holds the pip packages of one major version of CUDA, oldest first. docs/contributing.md says how to fill
 them, and what a row holds.
 """
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Rewrites shim/api/structs.tsv and struct_enums.tsv: what the arguments of the driver and the runtime point to.
 
-It takes the same folders as describe_api.py, and runs after it. docs/arguments.md says what a row holds.
+It takes the same folders as describe_api.py, and runs after it. docs/contributing.md says what a row holds.
 """
 
 import argparse

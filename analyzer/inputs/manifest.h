@@ -1,4 +1,4 @@
-// What a bundle says beside its traces. docs/sharing.md describes the file.
+// What a bundle says beside its traces. docs/trace-format.md describes the file.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// The one place where a severity is decided. docs/judgement.md gives the reasoning.
+// The one place where a severity is decided. docs/architecture.md gives the reasoning.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-"""Reads the .txt files that say what functions and results mean. docs/adding-calls.md explains their notation."""
+"""Reads the .txt files that say what functions and results mean. docs/contributing.md explains their notation."""
 
 import re
 import sys
@@ -71,7 +71,7 @@ def function_words(file: str, name: str) -> dict[str, str]:
         if not ("effect" in words and "effect" in rule.words) and rule.matches(name):
             words = rule.words | words
     if "effect" not in words:
-        sys.exit(f"{file}: no row gives {name} an effect; docs/adding-calls.md says how to add one")
+        sys.exit(f"{file}: no row gives {name} an effect; docs/contributing.md says how to add one")
     return words
 
 

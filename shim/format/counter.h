@@ -1,5 +1,5 @@
 // The driver's own count of the work that it has sent to the GPU, and of how much of it has begun. The host can still
-// read both once the context has died. docs/kernel-faults.md describes the method.
+// read both once the context has died. docs/architecture.md describes the method.
 #pragma once
 
 #include "shim/format/calls.h"

@@ -1,5 +1,5 @@
 // Progress marks: numbers that the GPU writes to host memory as it finishes each launch. The host can still read them
-// once the context has died, so they show which launch was running. docs/kernel-faults.md describes the method.
+// once the context has died, so they show which launch was running. docs/architecture.md describes the method.
 #pragma once
 
 #include "shim/format/evidence.h"

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what the shim costs, on a machine with a GPU and nvcc. docs/performance.md explains the method."""
+"""Measures what the shim costs, on a machine with a GPU and nvcc. docs/limits.md explains the method."""
 
 import argparse
 import importlib.util

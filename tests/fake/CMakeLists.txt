@@ -1,4 +1,4 @@
-# Everything goes to BUILD/fake, where fake_gpu finds it. docs/testing.md describes the parts.
+# Everything goes to BUILD/fake, where fake_gpu finds it. docs/contributing.md describes the parts.
 set(fakes ${PROJECT_BINARY_DIR}/fake)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_UNITY_BUILD OFF)

@@ -1,4 +1,4 @@
-// The machine that the fakes pretend to be, read from FAKE_* variables. docs/testing.md lists their keys.
+// The machine that the fakes pretend to be, read from FAKE_* variables. docs/contributing.md lists their keys.
 #pragma once
 
 #include <cstdint>

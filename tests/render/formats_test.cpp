@@ -61,7 +61,7 @@ TEST(JsonReport, HoldsExactValuesAndStartsStacksAtTheProgram) {
 TEST(JsonReport, EveryKeyIsDocumented) {
   Report report = report_full_of("text");
   report.findings[0].facts.clear();
-  const File page(DOCS "/reports.md");
+  const File page(DOCS "/commands.md");
   const auto check_key = [&](int, nlohmann::json::parse_event_t event, const nlohmann::json& key) {
     if (event == nlohmann::json::parse_event_t::key) {
       EXPECT_TRUE(contains(page.bytes(), "`" + key.get<std::string>() + "`")) << key;

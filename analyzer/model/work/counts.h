@@ -1,4 +1,4 @@
-// What the driver's launch counter shows about the work of one context. docs/kernel-faults.md describes the method.
+// What the driver's launch counter shows about the work of one context. docs/architecture.md describes the method.
 #pragma once
 
 #include <map>

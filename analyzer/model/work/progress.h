@@ -1,5 +1,5 @@
 // How far the GPU had come with each launch and copy, by the driver's launch counter or by progress marks.
-// docs/kernel-faults.md describes both.
+// docs/architecture.md describes both.
 #pragma once
 
 #include <map>
