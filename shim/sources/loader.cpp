@@ -42,11 +42,11 @@ void notice_unloads() {
 
 bool is_driver_name(const char* path) { return starts_with(base_name(path), "libcuda.so"); }
 
-// NVML opens libcuda to learn its version, in nvidia-smi and in every other monitor. That is no use of CUDA.
-bool is_part_of_driver_at(uint64_t caller) {
+// NVML asks libcuda for its version and a private table, in nvidia-smi and every other monitor. That is no use of CUDA.
+bool is_nvml_at(uint64_t caller) {
   const Busy busy;
   const LoaderVisit unchanging;
-  return starts_with(base_name(loaded_at(caller).path()), "libnvidia-");
+  return starts_with(base_name(loaded_at(caller).path()), "libnvidia-ml.");
 }
 
 // For a preload that replaces a few driver functions and chains to the real ones. Its own are left alone, so the calls
@@ -95,7 +95,7 @@ extern "C" Outcome cudatrace_dlopen(const Registers* registers) {
   const char* path = pointer<const char>(registers->argument(0));
   const auto flags = static_cast<int>(registers->argument(1));
   const bool asks_for_driver = path != nullptr && !this_thread.busy && is_driver_name(path);
-  const bool is_programs = !asks_for_driver || !is_part_of_driver_at(registers->return_address);
+  const bool is_programs = !asks_for_driver || !is_nvml_at(registers->return_address);
   note_load_attempt(is_programs ? path : nullptr, flags, registers->return_address);
   if (path == nullptr || (flags & RTLD_NOLOAD) != 0 || this_thread.busy) return proceed;
   const KeepErrno keep;
@@ -131,7 +131,7 @@ extern "C" Outcome cudatrace_dlsym(const Registers* registers) {
   const bool is_librarys = !library_wrappers_named(name).empty();
   if ((!is_librarys && wrappers_named(name).empty()) || this_thread.busy) return proceed;
   const KeepErrno keep;
-  if (equal(name, "cuDriverGetVersion") && is_part_of_driver_at(registers->return_address)) return proceed;
+  if (is_nvml_at(registers->return_address)) return proceed;
   const uint64_t real = look_up(handle, name, registers->return_address);
   if (real == 0) return proceed;
   const uint64_t stub =

@@ -60,6 +60,8 @@ class EndedTraces : Pinned {
     for (const EndedTrace& trace : all()) {
       if (total <= cap - cap / 64) break;
       if (spares(trace) || (unlink(path_of(trace.name.view()).c_str()) != 0 && errno != ENOENT)) continue;
+      if (trace.has_failed)
+        say({"the folder is full, so the trace of an earlier failure is deleted: ", trace.name.view()});
       total -= std::min(total, trace.size);
     }
     return total <= cap;

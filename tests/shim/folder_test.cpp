@@ -81,6 +81,17 @@ TEST_F(Folder, TheDefaultCapSparesTheLatestFailure) {
   EXPECT_TRUE(!fs::exists(traces[0]) && fs::exists(traces[1]) && !fs::exists(traces[2]));
 }
 
+TEST_F(Folder, AFailedTraceIsNamedAsItIsDeleted) {
+  const Words traces = {record("overruns", 1024 * kMebibyte), record("works_briefly", 1024 * kMebibyte),
+                        record("overruns", 1024 * kMebibyte)};
+  cap_at(Sandbox::kUnset);
+  box.variables["CUDATRACE_QUIET"] = Sandbox::kUnset;
+  box.variables["CUDATRACE_RUN"] = "another";
+  const std::string said = box.trace(workload("works_briefly")).err;
+  EXPECT_TRUE(said.find("deleted: " + fs::path(traces[0]).filename().string()) != std::string::npos) << said;
+  EXPECT_EQ(said.find("deleted"), said.rfind("deleted")) << said;
+}
+
 TEST_F(Folder, AFailureThatALibraryKeepsToItselfLeavesATraceClean) {
   box.variables["CUDATRACE_DELETE_CLEAN"] = "1";
   expect_unchanged(loader_probe({"plugins", "libnccl-probe.so"}), "probe 101");

@@ -45,7 +45,7 @@ TEST_F(Loader, ImportsAreNotWrittenWhileTheyAreBeingRelocated) {
 TEST_F(Loader, AMonitorThatAsksForTheDriversVersionLeavesNoTrace) {
   for (const char* driver : {"version=13000", "missing"}) {
     box.variables["FAKE_DRIVER"] = driver;
-    expect_unchanged(loader_probe({"plugins", "libnvidia-monitor.so"}), "version");
+    expect_unchanged(loader_probe({"plugins", "libnvidia-ml.so"}), "version");
   }
   EXPECT_TRUE(box.trace_files().empty());
   box.trace(loader_probe({"plugins", "libmonitor.so"}));

@@ -34,7 +34,7 @@ add_test_program(starts_thread SHARED SOURCES plugin.c FLAGS -DSTARTS_THREAD LIN
 add_test_program(slow_python SHARED SOURCES plugin.c FLAGS -DSLOW_PYTHON)
 add_test_program(resolver_looks_up SHARED SOURCES plugin.c FLAGS -DRESOLVER_LOOKS_UP LINK -Wl,-z,now,-z,relro)
 add_test_program(monitor SHARED SOURCES plugin.c FLAGS -DMONITOR)
-add_test_program(nvidia-monitor SHARED SOURCES plugin.c FLAGS -DMONITOR)
+add_test_program(nvidia-ml SHARED SOURCES plugin.c FLAGS -DMONITOR)
 add_test_program(nccl-probe SHARED SOURCES plugin.c FLAGS -DPROBES LINK fake_driver)
 add_test_program(own_probe SHARED SOURCES plugin.c FLAGS -DPROBES LINK fake_driver)
 add_test_program(optional_driver SHARED SOURCES plugin.c FLAGS -DOPTIONAL_DRIVER)

@@ -113,7 +113,12 @@ void run(void) { printf("resolved %d\n", chosen() + chosen_too()); }
 void run(void) {
   int version = 0;
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  if (driver != NULL) ((int (*)(int*))dlsym(driver, "cuDriverGetVersion"))(&version);
+  if (driver != NULL) {
+    const void* table = NULL;
+    const char id[16] = {0};
+    ((int (*)(const void**, const void*))dlsym(driver, "cuGetExportTable"))(&table, id);
+    ((int (*)(int*))dlsym(driver, "cuDriverGetVersion"))(&version);
+  }
   printf("version %d, error %d\n", version, dlerror() != NULL);
 }
 
