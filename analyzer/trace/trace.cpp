@@ -1,5 +1,6 @@
 #include "analyzer/trace/trace.h"
 
+#include <numeric>
 #include <ranges>
 #include <span>
 #include <tuple>
@@ -110,24 +111,31 @@ void link_calls(Trace& trace) {
   }
 }
 
-// A call is large, so the keys are sorted and each call is then moved once. They come in long sorted runs, which suit
-// a merge and defeat a quicksort.
+// Calls come in long sorted runs, so most halves need no merge. std::stable_sort would read every call in each pass.
+void sort_indices(std::span<uint32_t> order, const std::vector<Call>& calls) {
+  if (order.size() < 2) return;
+  const auto position = [&](uint32_t index) { return std::pair(calls[index].start, calls[index].thread); };
+  const auto middle = order.begin() + std::ssize(order) / 2;
+  sort_indices({order.begin(), middle}, calls);
+  sort_indices({middle, order.end()}, calls);
+  if (position(*middle) >= position(middle[-1])) return;
+  std::ranges::inplace_merge(std::ranges::upper_bound(order.begin(), middle, position(*middle), {}, position), middle,
+                             std::ranges::lower_bound(middle, order.end(), position(middle[-1]), {}, position), {},
+                             position);
+}
+
+// A call is large, so indices are sorted and each call is then moved once.
 void sort_calls(std::vector<Call>& calls) {
-  struct Key {
-    Time start;
-    uint32_t thread;
-    uint32_t from;
-  };
-  std::vector<Key> keys;
-  keys.reserve(calls.size());
-  for (const Call& call : calls) keys.push_back({call.start, call.thread, static_cast<uint32_t>(keys.size())});
-  std::ranges::stable_sort(keys, {}, [](const Key& key) { return std::pair(key.start, key.thread); });
-  for (uint32_t first = 0; first < keys.size(); ++first) {
+  std::vector<uint32_t> from(calls.size());
+  std::iota(from.begin(), from.end(), 0);
+  sort_indices(from, calls);
+  for (uint32_t first = 0; first < from.size(); ++first) {
+    if (from[first] == first) continue;
     const Call displaced = calls[first];
     uint32_t to = first;
-    for (; keys[to].from != first; to = std::exchange(keys[to].from, to)) calls[to] = calls[keys[to].from];
+    for (; from[to] != first; to = std::exchange(from[to], to)) calls[to] = calls[from[to]];
     calls[to] = displaced;
-    keys[to].from = to;
+    from[to] = to;
   }
 }
 

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <filesystem>
+#include <random>
 
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
@@ -54,6 +55,27 @@ TEST(Reader, ReadsUpToAnyCut) {
   EXPECT_EQ(calls, 11U);
   const Report report = report_on({trace_in_memory("t", whole.substr(0, whole.size() - 9))});
   EXPECT_PRED2(contains, report.blind_spots.at(0), "cut off");
+}
+
+TEST(Reader, OrdersCallsByTimeThenThreadThenPlaceInTheFile) {
+  for (uint32_t seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    TraceWriter writer;
+    writer.record(format::Process{.pid = 1});
+    std::vector<std::tuple<Time, uint32_t, Id>> expected;
+    Time time = 1;
+    for (Id place = 0; place < seed * 3; ++place) {
+      time = random() % (1 + seed % 40) == 0 ? 1 + random() % 100 : time + random() % 2;
+      const auto thread = static_cast<uint32_t>(random() % 3);
+      writer.record(format::Call{.start = time, .thread = thread, .stack = place});
+      expected.emplace_back(time, thread, place);
+    }
+    std::ranges::sort(expected);
+    const Trace trace("t", writer.bytes());
+    decltype(expected) read;
+    for (const Call& call : trace.calls) read.emplace_back(call.start, call.thread, call.stack);
+    ASSERT_EQ(read, expected) << seed;
+  }
 }
 
 TEST(Reader, FindsTheBlockAfterAnUnwrittenOrDamagedOne) {
