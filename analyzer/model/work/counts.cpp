@@ -31,7 +31,7 @@ bool was_measured_on(const Device* device) {
 }  // namespace
 
 std::vector<const Call*> launches_near_counts(const Trace& trace) {
-  constexpr size_t kBegunKept = 16;
+  constexpr size_t kBegunKept = 256;  // They also show how long a kernel that now stands still used to take.
   constexpr uint32_t kLongestDriverQueue = 2048;
   std::map<Id, LaunchCounter> counters;
   for (const LaunchCounter& counter : trace.records<LaunchCounter>()) counters[counter.id] = counter;
