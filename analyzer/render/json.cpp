@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <ranges>
+#include <span>
 
 #include "analyzer/render/ending_section.h"
 #include "analyzer/render/phrases.h"

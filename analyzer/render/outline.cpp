@@ -15,8 +15,6 @@
 namespace cudatrace {
 namespace {
 
-std::string left_out(size_t count) { return fmt::format("... and {} more (--all shows them)", count); }
-
 Section finding_headline(const Finding& finding) {
   const Tone alarm = finding.severity == Severity::error ? Tone::error : Tone::warning;
   return {.tone = is_alarm(finding) ? alarm : Tone::note,

@@ -6,6 +6,8 @@
 
 namespace cudatrace {
 
+std::string left_out(size_t count) { return fmt::format("... and {} more (--all shows them)", count); }
+
 Rows bounded_rows(Rows rows, size_t limit) {
   if (rows.size() > limit && rows.size() - limit > 1) rows.push_back({left_out(keep_first(rows, limit))});
   return rows;

@@ -63,6 +63,8 @@ size_t keep_first(std::vector<T>& elements, size_t limit) {
   return dropped;
 }
 
+std::string left_out(size_t count);
+
 // These end with a line that counts what was left out.
 Rows bounded_rows(Rows rows, size_t limit);
 Group bounded_items(Group items, size_t limit);

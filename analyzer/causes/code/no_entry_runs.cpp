@@ -98,6 +98,8 @@ const Cause kImageFormatTooNew = add_cause({
     .codes = {"CUDA_ERROR_INVALID_IMAGE", "CUDA_ERROR_INSUFFICIENT_LOADER_VERSION", "CUDA_ERROR_INVALID_SOURCE"},
 });
 
+std::optional<Diagnosis> no_entry_runs(const FailedCode& code);
+
 namespace {
 
 // The binaries whose runtime loads their code where no call shows it.

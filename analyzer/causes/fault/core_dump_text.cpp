@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyzer/model/failures/failures.h"
 #include "analyzer/model/work/core_dump.h"
 #include "analyzer/support/text.h"
 #include "analyzer/symbols/names.h"
