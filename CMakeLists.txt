@@ -22,7 +22,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(PkgConfig REQUIRED)
 include(cmake/Sanitize.cmake)
-include(cmake/PrivateUnwind.cmake)
+include(cmake/arch/${CMAKE_SYSTEM_PROCESSOR}.cmake)
 include(shim/api/Generate.cmake)
 
 add_subdirectory(shim)

@@ -5,7 +5,7 @@ set(CUDATRACE_GENERATED ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${CUDATRACE_GENERATED})
 file(GLOB inputs CONFIGURE_DEPENDS shim/api/*.tsv shim/api/*.txt shim/api/*.py shim/arch/*/*.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs} shim/api/meaning.h shim/format/objects.h)
-execute_process(COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_LIST_DIR}/generate.py ${CUDATRACE_GENERATED}
-                        ${PROJECT_SOURCE_DIR}/shim/arch/${CMAKE_SYSTEM_PROCESSOR}/convention.py
+file(GLOB convention shim/arch/${CMAKE_SYSTEM_PROCESSOR}/*.py)
+execute_process(COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_LIST_DIR}/generate.py ${CUDATRACE_GENERATED} ${convention}
                 COMMAND_ERROR_IS_FATAL ANY)
 include_directories(${CUDATRACE_GENERATED})

@@ -19,12 +19,13 @@ enum class Source : uint8_t {
   value,   // in the argument itself
   field,   // in the struct that it points to
   output,  // stored through it by a successful call
+  copy,    // in a struct that is passed by value, where the convention passes a pointer to a copy of it
 };
 
 struct Column {
   uint32_t text;  // as format::Function has it
   uint16_t offset;
-  uint8_t word;  // of the Registers, as the processor's convention.py places it
+  uint8_t word;  // of the Registers, as the processor's calling convention places it
   uint8_t width;
   Source source;
   char form;

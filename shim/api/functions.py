@@ -2,7 +2,7 @@
 
 import re
 import runpy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -49,7 +49,7 @@ def rows(table: str) -> list[list[str]]:
     return [line.split("\t") for line in lines if not line.startswith("#")]
 
 
-def parse_arguments(text: str) -> Iterator[tuple[int, bool, list[Column]]]:
+def parse_arguments(text: str, is_indirect: Callable[[int], bool]) -> Iterator[tuple[int, bool, list[Column]]]:
     """For each argument: the bytes that are passed, whether they are a floating-point number, and its columns."""
     for argument in filter(None, text.split("; ")):
         parts = ARGUMENT.fullmatch(argument)
@@ -59,19 +59,19 @@ def parse_arguments(text: str) -> Iterator[tuple[int, bool, list[Column]]]:
         if form:
             columns = [Column(name, form, kind, "output" if through else "value", 0, 0, int(width))]
         else:
-            source = "field" if through else "value"
+            source = "field" if through else "copy" if is_indirect(int(size)) else "value"
             columns = [Column(n, f, t, source, 0, int(at), int(w)) for t, n, f, w, at in FIELD.findall(fields)]
         yield 8 if through else int(width or size), not through and form in ("f", "d"), columns
 
 
 def read_functions(convention: Path) -> Iterator[Function]:
-    place = runpy.run_path(str(convention))["place"]
+    rules = runpy.run_path(str(convention))
     files = {api: f"{file}.txt" for api, file in (EXPORTED | LIBRARIES).items()}
     for api, file in files.items():
         for names, versions, returns, text in rows(api):
-            arguments = list(parse_arguments(text))
+            arguments = list(parse_arguments(text, rules["is_indirect"]))
             results, result_size = ("", int(returns)) if returns.isdigit() else (returns, 4)
-            words, stack_words = place([argument[:2] for argument in arguments], result_size)
+            words, stack_words = rules["place"]([argument[:2] for argument in arguments], result_size)
             placed = [c._replace(word=word) for word, (_, _, own) in zip(words, arguments, strict=True) for c in own]
             columns = tuple(placed[:MOST_COLUMNS])
             for name in names.split():

@@ -1,6 +1,6 @@
 """Turns the tables of this folder into the shim's wrappers, and into the constants and meanings of both halves.
 
-Its arguments are the folder to write to and the processor's convention.py.
+Its arguments are the folder to write to and the processor's calling convention, from shim/arch/.
 """
 
 import re

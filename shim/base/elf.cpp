@@ -182,6 +182,11 @@ LoadedElf::Import LoadedElf::import_of(const Elf64_Rela& relocation) const {
           ELF64_ST_BIND(symbols_[index].st_info) == STB_WEAK};
 }
 
+uint64_t LoadedElf::unwind_tables() const {
+  const auto segment = std::ranges::find(segments_, Elf64_Word{PT_GNU_EH_FRAME}, &Elf64_Phdr::p_type);
+  return segment != segments_.end() ? bias_ + segment->p_vaddr : 0;
+}
+
 std::span<const char> LoadedElf::sealed_pages() const {
   const auto segment = std::ranges::find(segments_, Elf64_Word{PT_GNU_RELRO}, &Elf64_Phdr::p_type);
   if (segment == segments_.end()) return {};

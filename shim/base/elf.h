@@ -35,6 +35,7 @@ class LoadedElf {
   // The loader's last step is to make a part of it read-only. False for a file that has no such part.
   [[nodiscard]] bool is_being_relocated() const;
   [[nodiscard]] std::span<const char> build_id() const;
+  [[nodiscard]] uint64_t unwind_tables() const;  // the address of its .eh_frame_hdr, or 0
   [[nodiscard]] bool needs(const LoadedElf& other) const;
 
   // Its own definition of the name. With a version, only one of exactly that version.

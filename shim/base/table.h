@@ -16,6 +16,7 @@ constexpr uint64_t mix(uint64_t hash, uint64_t value) {
 
 // find() takes no lock and may run beside put(); writers need one. erase() is only for a table that is always used
 // under its lock. The pages that growth leaves behind stay mapped, because a reader may still be in them.
+// A value is released before its key, and grown pages before their address. find() acquires each in the other order.
 template <class T, size_t MaxSlots>
 class Table {
  public:

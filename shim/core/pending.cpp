@@ -65,6 +65,7 @@ void Pending::show_arguments() {
     }
   }
   arguments_->start = slot_.start;
+  arch::order_stores();  // The function, which vouches for the words, is seen last.
   arguments_->function = slot_.function;
 }
 

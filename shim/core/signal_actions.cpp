@@ -16,8 +16,6 @@ extern "C" [[gnu::visibility("hidden")]] void cudatrace_signal_stubs();
 
 namespace {
 
-constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-
 // A stand-in is one word, so that it can be published without a lock: the handler, and above it a bit for each of
 // these.
 constexpr std::array<unsigned, 4> kPackedFlags = {SA_SIGINFO, SA_ONSTACK, arch::kRestorerFlag, SA_RESETHAND};
@@ -30,7 +28,7 @@ constinit std::atomic<bool> signals_are_watched = false;
 
 constinit NextFunction<int(int, const struct sigaction*, struct sigaction*)> next_sigaction("sigaction");
 
-bool is_watched(int signal) { return signals_are_watched && std::ranges::count(kCrashSignals, signal) != 0; }
+bool is_watched(int signal) { return signals_are_watched && std::ranges::count(arch::kCrashSignals, signal) != 0; }
 
 uint64_t stub_number(sighandler_t handler) {
   return (address(handler) - address(&cudatrace_signal_stubs)) / arch::kStubSize;
@@ -117,7 +115,7 @@ void start_watching_signals() {
   if (!may_watch_signals() || is_under_valgrind() || is_being_debugged() || first_loaded(wraps_sigaction)) return;
   reserve_stack_for_last_work();
   signals_are_watched = true;
-  for (const int signal : kCrashSignals) watch_signal(signal);
+  for (const int signal : arch::kCrashSignals) watch_signal(signal);
 }
 
 bool watches_signals() { return signals_are_watched; }

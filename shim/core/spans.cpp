@@ -96,6 +96,7 @@ void record_span(SpanSlot& slot) {
     return;
   }
   shared(slot.record->begin).store(0);
+  arch::order_stores();  // The span is seen to be void before it changes.
   copy_bytes(const_cast<char*>(item_of(*slot.record, format::kProgramText).data()), slot.name.data(), slot.name.size());
   slot.record->end = 0;
   slot.record->thread = slot.span.thread;

@@ -15,7 +15,7 @@ namespace {
 
 // Unwinding is a function of the words that it reads, and each word decides which is read next. So the walks made so
 // far form a tree: a Branch is the rest of one walk, from the word at which it left an earlier one. Following it
-// compares every word that libunwind would read, which is why a cached stack cannot be a wrong one.
+// compares every word that the unwinder would read, which is why a cached stack cannot be a wrong one.
 struct Branch {
   const Branch* parent;
   uint64_t parent_value;
@@ -63,7 +63,8 @@ format::Id find_cached(const StackWindow& window, const Registers& registers, Pa
   parting = {nullptr, unload_generation(), registers.return_address, 1};
   while (const Branch* branch = stacks.branches.find(parting.key())) {
     const auto word = [base](const StackWord& read) {
-      return *pointer<const uint64_t>(base + read.offset) - (base & static_cast<uint64_t>(int64_t{read.relative_mask}));
+      return arch::without_signature(*pointer<const uint64_t>(base + read.offset)) -
+             (base & static_cast<uint64_t>(int64_t{read.relative_mask}));
     };
     const std::span<const StackWord> words = branch->words();
     // Unlike its twin for ranges, std::find_if is unrolled.
@@ -166,8 +167,8 @@ format::Id restore_stack(const SavedStack& saved) {
 }
 
 [[gnu::noinline]] format::Id record_stack_here(Thread& thread) {
-  const format::Id stack = record_stack(thread, arch::registers_of_frame(__builtin_frame_address(0)), true);
-  asm volatile("" ::: "memory");  // no tail call, which would take the frame away
+  format::Id stack = 0;
+  arch::with_own_registers([&](const Registers& own) { stack = record_stack(thread, own, true); });
   return stack;
 }
 

@@ -1,14 +1,10 @@
 #include "shim/core/unwind.h"
 
-#define UNW_LOCAL_ONLY
-#include <libunwind.h>
-
 #include <utility>
 
 #include "shim/base/elf.h"
-#include "shim/base/libc.h"
+#include "shim/core/arch/cursor.h"
 #include "shim/core/binaries.h"
-#include "shim/writer/settings.h"
 
 namespace cudatrace::shim {
 namespace {
@@ -16,17 +12,8 @@ namespace {
 constexpr uint64_t kDeepestStack = 64 * MiB;
 constexpr uint64_t kUnwinderStack = 16 * KiB;
 
-struct Libunwind {
-  decltype(&unw_init_local) init_local;
-  decltype(&unw_step) step;
-  decltype(&unw_get_reg) get_reg;
-  decltype(&unw_flush_cache) flush_cache;
-  unw_addr_space_t space;
-};
-
 constinit std::atomic<bool> unwinder_is_tried = false;
 constinit std::atomic<bool> unwinder_is_ready = false;
-constinit Libunwind libunwind{};
 constinit uint32_t flushed_generation = 0;
 constinit bool has_stale_cache = false;
 
@@ -34,7 +21,7 @@ struct Walk {
   const Registers& registers;
   StackWindow& window;
   Unwound& out;
-  unw_context_t context{};
+  ucontext_t context{};
 
   void note_word(uint64_t where, uint64_t value) {
     const uint64_t base = address(&registers);
@@ -51,7 +38,7 @@ struct Walk {
 
   bool read(uint64_t where, uint64_t& value) {
     if (where - address(&context) < sizeof context) {
-      value = *pointer<const uint64_t>(where);
+      value = arch::without_signature(*pointer<const uint64_t>(where));
       if (where == address(arch::frame_pointer_in(context))) note_word(address(&registers.frame_pointer), value);
       return true;
     }
@@ -62,7 +49,7 @@ struct Walk {
       out.repeatable = out.repeatable && !readable;
       return readable;
     }
-    value = *pointer<const uint64_t>(where);
+    value = arch::without_signature(*pointer<const uint64_t>(where));
     note_word(where, value);
     return true;
   }
@@ -70,69 +57,14 @@ struct Walk {
 
 constinit thread_local Walk* current_walk = nullptr;
 
-// In place of libunwind's own, which checks addresses by writing them to a pipe that the program may have closed.
-int access_memory(unw_addr_space_t /*space*/, unw_word_t where, unw_word_t* value, int write, void* /*argument*/) {
-  if (write != 0) return -UNW_EINVAL;
-  return (current_walk != nullptr ? current_walk->read(where, *value) : read_safely(where, *value)) ? 0 : -UNW_EINVAL;
-}
-
-int refuse() { return -1; }
-int do_nothing() { return 0; }
-
-// What libunwind gets in place of a function of libc; 0 to leave it. It may open no pipe. A walk holds a LoaderVisit
-// and blocks signals, so it needs no lock of its own, which a forked child could find taken.
-uint64_t stand_in_for(std::string_view name) {
-  if (name == "pipe" || name == "pipe2") return address(&refuse);
-  if (name == "pthread_mutex_lock" || name == "pthread_mutex_unlock" || name == "sigprocmask")
-    return address(&do_nothing);
-  return name == "dl_iterate_phdr" ? address(&iterate_loaded) : 0;
-}
-
-// libunwind's header defines each name as a macro for a symbol that has the processor in it.
-#define CUDATRACE_QUOTE(symbol) #symbol
-#define CUDATRACE_SYMBOL_OF(name) CUDATRACE_QUOTE(name)
-
-// The last file is libunwind, and those before it are the libraries that it needs.
-LoadedElf open_unwinder_files() {
-  uint64_t inside = 0;
-  for (std::string_view files = CUDATRACE_UNWIND_FILES; !files.empty();) {
-    Path path = shim_path();
-    path.cut(base_name(path.c_str()) - path.c_str()) << "cudatrace/" << take(files, ' ');
-    inside = open_library(path.c_str(), RTLD_NOW);
-    if (inside == 0) return {};
-  }
-  return loaded_at(inside);
-}
-
-bool open_unwinder() {
-  const LoadedElf unwinder = open_unwinder_files();
-  unw_addr_space_t* space = nullptr;
-  decltype(&unw_get_accessors) get_accessors = nullptr;
-  decltype(&unw_set_cache_size) set_cache_size = nullptr;
-  if (!unwinder.find_into(libunwind.init_local, CUDATRACE_SYMBOL_OF(unw_init_local)) ||
-      !unwinder.find_into(libunwind.step, CUDATRACE_SYMBOL_OF(unw_step)) ||
-      !unwinder.find_into(libunwind.get_reg, CUDATRACE_SYMBOL_OF(unw_get_reg)) ||
-      !unwinder.find_into(libunwind.flush_cache, CUDATRACE_SYMBOL_OF(unw_flush_cache)) ||
-      !unwinder.find_into(space, CUDATRACE_SYMBOL_OF(unw_local_addr_space)) ||
-      !unwinder.find_into(get_accessors, CUDATRACE_SYMBOL_OF(unw_get_accessors)) ||
-      !unwinder.find_into(set_cache_size, CUDATRACE_SYMBOL_OF(unw_set_cache_size))) {
-    return false;
-  }
-  // It is bound to itself, lest a libunwind of the program's take its calls.
-  unwinder.for_each_import([&](const LoadedElf::Import& import) {
-    const uint64_t own = unwinder.find(import.name).address;
-    if (const uint64_t target = own != 0 ? own : stand_in_for(import.name)) unwinder.redirect(import, target);
-  });
-  libunwind.space = *space;
-  get_accessors(*space)->access_mem = access_memory;
-  set_cache_size(*space, 2048, 0);
-  return true;
+bool read_word(uint64_t where, uint64_t& value) {
+  return current_walk != nullptr ? current_walk->read(where, value) : read_safely(where, value);
 }
 
 void flush_stale_cache() {
   if (!std::exchange(has_stale_cache, false) && flushed_generation == unload_generation()) return;
   flushed_generation = unload_generation();
-  libunwind.flush_cache(libunwind.space, 0, 0);
+  forget_unwind_tables();
 }
 
 // Visits the return address and the stack pointer of each caller until `visit` returns false. It trusts no address.
@@ -141,12 +73,11 @@ void for_each_caller(ucontext_t& context, Visit visit) {
   if (!unwinder_is_ready) return;
   const LoaderVisit guard;
   flush_stale_cache();
-  unw_cursor_t cursor;
-  unw_word_t code = arch::instruction_pointer(context);
-  unw_word_t stack = 0;
-  if (libunwind.init_local(&cursor, &context) != 0) return;
-  while (loaded_at(code) && libunwind.step(&cursor) > 0 && libunwind.get_reg(&cursor, UNW_REG_IP, &code) == 0 &&
-         libunwind.get_reg(&cursor, UNW_REG_SP, &stack) == 0 && code != 0 && visit(code, stack)) {
+  Cursor cursor;
+  uint64_t code = arch::instruction_pointer(context);
+  uint64_t stack = 0;
+  if (!cursor.start(context)) return;
+  while (loaded_at(code) && cursor.step(code) && cursor.stack_pointer(stack) && code != 0 && visit(code, stack)) {
   }
 }
 
@@ -164,7 +95,7 @@ bool StackWindow::widen(uint64_t anchor, uint64_t where) {
 
 void load_unwinder() {
   if (unwinder_is_tried) return;
-  unwinder_is_ready = open_unwinder();
+  unwinder_is_ready = open_unwinder(read_word);
   unwinder_is_tried = true;
 }
 
@@ -188,11 +119,10 @@ void unwind(const Registers& registers, StackWindow& window, Unwound& out, bool 
   flush_stale_cache();
   arch::start_in_caller(walk.context, registers);
   current_walk = &walk;
-  unw_cursor_t cursor;
-  unw_word_t next = registers.return_address;
-  if (libunwind.init_local(&cursor, &walk.context) == 0) {
-    while (!out.frames.full() && !is_last(next) && loaded_at(next) && libunwind.step(&cursor) > 0 &&
-           libunwind.get_reg(&cursor, UNW_REG_IP, &next) == 0 && next != 0) {
+  Cursor cursor;
+  uint64_t next = registers.return_address;
+  if (cursor.start(walk.context)) {
+    while (!out.frames.full() && !is_last(next) && loaded_at(next) && cursor.step(next) && next != 0) {
       out.frames.push(next);
     }
   }

@@ -1,4 +1,4 @@
-// Walks a stack with libunwind, and notes every word of it that the walk depended on.
+// Walks a stack, and notes every word of it that the walk depended on.
 #pragma once
 
 #include "shim/arch/machine.h"
@@ -39,7 +39,7 @@ struct Unwound {
   bool truncated = false;
 };
 
-// Opens the shim's private libunwind as the process starts, while no thread of the program can be kept waiting by that.
+// Opens the unwinder as the process starts, while no thread of the program can be kept waiting by that.
 void load_unwinder();
 
 // In a forked child whose parent had a thread in the middle of a walk.

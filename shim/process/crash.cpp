@@ -48,7 +48,7 @@ bool become_recorder() {
 
 bool is_stack_overflow(uint64_t where, uint64_t stack_pointer) {
   constexpr uint64_t kLargestFrame = 1024 * MiB;
-  const uint64_t lowest = stack_pointer - arch::kRedZone - sizeof(uint64_t);
+  const uint64_t lowest = stack_pointer - arch::kRedZone - arch::kLongestPush;
   return where - lowest < kLargestFrame && !is_readable(std::min(where, stack_pointer), 1) &&
          (where < stack_pointer || !is_readable(stack_pointer, 1));
 }
@@ -142,12 +142,13 @@ void record_fatal_signal(int signal, const siginfo_t* info, const ucontext_t* co
   if ((!has_run_a_handler && crash_state.recorder == 0) || !is_own_session()) return;
   const KeepErrno keep;
   if (!become_recorder()) return;
-  const uint64_t frame = address(__builtin_frame_address(0));
   if (!crash_state.is_recorded) {
-    attempt([&] {
-      ucontext_t caller{};
-      arch::start_in_caller(caller, arch::registers_of_frame(pointer<void>(frame)));
-      record_unfinished_handler(caller);
+    arch::with_own_registers([](const Registers& own) {
+      attempt([&] {
+        ucontext_t caller{};
+        arch::start_in_caller(caller, own);
+        record_unfinished_handler(caller);
+      });
     });
   }
   crash_state.recorder = 0;

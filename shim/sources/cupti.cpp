@@ -51,16 +51,21 @@ struct RebuiltRegisters {
     uint64_t at = 0;
     for (std::span<const Column> rest = columns_of(info); !rest.empty() && parameters != nullptr;) {
       const uint8_t word = rest.front().word;
+      const bool is_copy = rest.front().source == Source::copy;
+      const bool is_here = is_copy || rest.front().source == Source::value;
       uint64_t size = 0;
       uint64_t alignment = 1;
       for (; !rest.empty() && rest.front().word == word; rest = rest.subspan(1)) {
         const Column& column = rest.front();
-        size = std::max<uint64_t>(size, column.source == Source::value ? column.offset + column.width : 8);
-        alignment = std::max<uint64_t>(alignment, column.source == Source::value ? column.width : 8);
+        size = std::max<uint64_t>(size, is_here ? column.offset + column.width : 8);
+        alignment = std::max<uint64_t>(alignment, is_here ? column.width : 8);
       }
       at = (at + alignment - 1) / alignment * alignment;
-      if (size_t{8} * word + size <= sizeof *this)
-        copy_bytes(reinterpret_cast<uint64_t*>(this) + word, parameters + at, size);
+      const char* argument = parameters + at;
+      const uint64_t passed = is_copy ? sizeof argument : size;
+      if (size_t{8} * word + passed <= sizeof *this)
+        copy_bytes(reinterpret_cast<uint64_t*>(this) + word, is_copy ? static_cast<const void*>(&argument) : argument,
+                   passed);
       at += size;
     }
   }

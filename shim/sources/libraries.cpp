@@ -167,6 +167,7 @@ uint64_t library_function_behind(uint64_t stub_address) {
 }
 
 extern "C" Outcome cudatrace_dispatch_library(const Registers* registers, uint32_t stub) {
+  arch::order_loads();  // The caller's load of its import, which was rewritten after the binding, comes first.
   const uint64_t target = bindings[stub].target.load(std::memory_order_acquire);
   const format::Id function = bindings[stub].function;
   const FunctionInfo& info = kFunctions[function];

@@ -68,6 +68,7 @@ class QuickLaunch {
   template <size_t Index>
   static uint64_t column(const Registers& registers) {
     constexpr Column kColumn = kColumns[kInfo.first_column + Index];
+    static_assert(kColumn.source != Source::copy);
     const char* word = registers.word(kColumn.word);
     if constexpr (kColumn.source == Source::field) word = *reinterpret_cast<const char* const*>(word);
     return load_column(word + kColumn.offset, kColumn);
@@ -128,6 +129,7 @@ class QuickLaunch {
   static bool write(Thread& thread, const Registers& registers, const format::PendingCall& pending, uint64_t context) {
     const Kernel* kernel = kIsDriver ? familiar_kernel(role<Role::kernel>(registers)) : nullptr;
     if (kIsDriver && (kernel == nullptr || role<Role::extra>(registers) != 0 || is_any_capture_open())) return false;
+    // The layout is stored with release, and read only through this pointer, which orders the loads on any processor.
     const ParameterLayout* layout = kIsDriver ? kernel->layout.load(std::memory_order_relaxed) : nullptr;
     format::Mark mark;
     const auto fill = [&](Items& items) {

@@ -39,8 +39,7 @@ constinit thread_local format::Time last_pool_answer = 0;
 // Only a backward pass and a program in C++, which have no Python frames, need the native ones.
 [[gnu::noinline]] format::Id new_stack_of_tensor(Thread& thread) {
   format::Id stack = add_python_frames(0, false);
-  if (stack == 0) stack = record_stack(thread, arch::registers_of_frame(__builtin_frame_address(0)), false);
-  asm volatile("" ::: "memory");  // A tail call would take the frame away.
+  if (stack == 0) arch::with_own_registers([&](const Registers& own) { stack = record_stack(thread, own, false); });
   return stack;
 }
 
@@ -72,11 +71,13 @@ void note_refusal(uint64_t bytes, const PoolTotals& totals) {
 
 [[gnu::flatten, gnu::hot]] void hear_usage(uint64_t address, int64_t size, uint64_t allocated, uint64_t reserved,
                                            TorchDevice device) {
+  arch::order_loads();  // The caller's load of its import, which was rewritten after `torch` was set, comes first.
   if (device.is_gpu() && address != 0) note_tensor(address, size, {device.index(), allocated, reserved, torch.library});
   pointer<decltype(hear_usage)>(torch.report_usage)(address, size, allocated, reserved, device);
 }
 
 void hear_refusal(int64_t bytes, uint64_t allocated, uint64_t reserved, TorchDevice device) {
+  arch::order_loads();
   if (device.is_gpu()) note_refusal(bytes, {device.index(), allocated, reserved, torch.library});
   pointer<decltype(hear_refusal)>(torch.report_refusal)(bytes, allocated, reserved, device);
 }

@@ -57,6 +57,7 @@ Issued issue(Communicator& communicator, const format::Operation& operation) {
     return {};
   }
   shared(issued.slot->position).exchange(0, std::memory_order_acq_rel);
+  arch::order_stores();  // The slot is seen to be void before it changes.
   *issued.slot = operation;
   shared(issued.slot->position).store(issued.channel->count + 1, std::memory_order_release);
   shared(issued.channel->count).store(issued.channel->count + 1, std::memory_order_release);

@@ -26,8 +26,9 @@ uint64_t hash_at(uint64_t start, size_t size) {
 
 uint64_t hash_of_unique_id(const Call& call) {
   const Column& column = columns_of(call.info)[call.info.roles[static_cast<size_t>(Role::unique_id)]];
-  const bool is_array = column.form == format::Function::kPointer;
-  return hash_at(is_array ? call.argument(Role::unique_id) : address(call.registers.word(column.word)), kUniqueIdSize);
+  const bool is_pointer = column.form == format::Function::kPointer || column.source == Source::copy;
+  return hash_at(is_pointer ? call.argument(Role::unique_id) : address(call.registers.word(column.word)),
+                 kUniqueIdSize);
 }
 
 // With NCCL_COMM_ID set, every communicator has the same ID, and the ranks tell them apart by their order.

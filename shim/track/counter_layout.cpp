@@ -75,6 +75,7 @@ std::optional<uint64_t> DriverMemory::gpu_word(uint64_t record) const {
 std::optional<ChannelReading> DriverMemory::read_channel(const ChannelLayout& layout, uint32_t channel) const {
   const uint64_t issued = layout.issued_word(channel);
   const std::optional<uint64_t> begun = gpu_word(word_at(issued + 8 * kIssuedRecord));
+  arch::order_loads();  // What was issued is read later, so it is never less than what has begun.
   const auto words = words_at<2>(issued - 8);
   if (!begun || words[0] != layout.manager) return std::nullopt;
   return ChannelReading{static_cast<uint32_t>(*begun), static_cast<uint32_t>(words[1])};

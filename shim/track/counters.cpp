@@ -88,6 +88,7 @@ void read_slots(TicketedStream& stream, const DriverMemory& memory) {
   if (!stream.slots || !holds_latest || !was_written) return stream.slots.reset();
   format::StreamTickets& record = *stream.record;
   shared(record.read).store(0);
+  arch::order_stores();  // The reading is seen to be void before it changes.
   record.slots = stream.slots->count;
   record.running = running;
   record.latest_in_running_slot = in_running_slot;
@@ -166,7 +167,8 @@ Counter* add_counter(uint64_t context) {
 
 }  // namespace
 
-// The flag is stored before the pauses are loaded, and a pause is counted before the flags are loaded.
+// The flag is stored before the pauses are loaded, and a pause is counted before the flags are loaded. All
+// four accesses must be sequentially consistent.
 DirectRead::DirectRead(Thread& thread, const Counter& counter) : thread_(thread) {
   thread.reads_driver.store(true);
   if (counters.pauses != 0 || !counter.is_live) return;

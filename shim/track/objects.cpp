@@ -132,6 +132,7 @@ Slot* take_slot(const format::Object& object) {
 void store(format::Object& to, const format::Object& from) {
   auto& header = *(reinterpret_cast<format::RecordHeader*>(&to) - 1);
   shared(header.type).store(format::RecordType::none);
+  arch::order_stores();  // The slot is seen to be empty before it changes.
   to = from;
   shared(header.type).store(format::RecordType::object, std::memory_order_release);
 }

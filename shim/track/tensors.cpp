@@ -158,6 +158,7 @@ void list_if_large(TensorCensus& census, const TensorCensus::Row& row) {
   if (pool.history == nullptr) return;
   TensorCensus& census = pool.history->censuses[pool.censuses++ % pool.history->censuses.size()];
   shared(census.serial).store(0);
+  arch::order_stores();  // The census is seen to be void before it changes.
   census = {.time = time, .bytes = totals.allocated, .passes = pool.passes};
   const auto tally_of = [](const Tensor& tensor) -> auto& {
     return tensors.store->tallies[tensor.stack < kMostStacks ? tensor.stack : 0];
@@ -277,6 +278,7 @@ void record_tensors(format::Time time) {
   format::TensorList* list = list_with_room(count, time);
   if (list == nullptr) return count_dropped(format::Dropped::records);
   shared(list->time).store(0);
+  arch::order_stores();  // The list is seen to be void before it changes.
   fill_list(*list, time);
   shared(list->time).store(time, std::memory_order_release);
 }

@@ -45,7 +45,20 @@ bool create_live_file(const char* base) {
   return false;
 }
 
-// The kernel reads a block's header before its records, so the copy is sound unless a ring reuses the block meanwhile.
+// The kernel's copy reads the header first only on a processor that keeps loads in order.
+bool write_header_first(const File& file, const CopiedExtent& extent) {
+  if (arch::kLoadsStayInOrder) return file.write(extent.bytes, extent.offset);
+  const Scratch copy(extent.bytes.size());
+  if (copy.data() == nullptr) return false;
+  const size_t header = (extent.offset == 0 ? sizeof(format::FileHeader) : 0) + sizeof(format::BlockHeader);
+  copy_bytes(copy.data(), extent.bytes.data(), header);
+  arch::order_loads();
+  copy_bytes(copy.data() + header, extent.bytes.data() + header, copy.size() - header);
+  arch::order_loads();
+  return file.write({copy.data(), copy.size()}, extent.offset);
+}
+
+// A block's header is read before its records, so the copy is sound unless a ring reuses the block meanwhile.
 bool write_extent(const File& file, CopiedExtent& extent) {
   constexpr int kTries = 3;
   auto& block = *pointer<format::BlockHeader>(address(extent.bytes.data()));
@@ -53,7 +66,7 @@ bool write_extent(const File& file, CopiedExtent& extent) {
     const uint64_t turn = shared(block.turn);
     const uint64_t hash = hash_bytes(extent.bytes);
     if (hash == extent.copied_hash) break;
-    if (!file.write(extent.bytes, extent.offset)) return false;
+    if (!write_header_first(file, extent)) return false;
     extent.copied_hash = hash;
     if (extent.offset == 0 || turn == shared(block.turn)) break;
   }

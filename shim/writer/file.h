@@ -42,7 +42,7 @@ void close_trace_file(bool keeps);
 inline char* free_space(format::BlockHeader& block) { return reinterpret_cast<char*>(&block + 1) + block.used; }
 inline uint64_t room_in(const format::BlockHeader& block) { return block.size - block.used; }
 
-// Makes the bytes after the used ones part of the trace.
+// Makes the bytes after the used ones part of the trace. The store releases them, so a reader must load `used` first.
 inline void publish(format::BlockHeader& block, uint64_t size) {
   shared(block.used).store(block.used + size, std::memory_order_release);
 }

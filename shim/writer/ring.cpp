@@ -86,6 +86,7 @@ bool Ring::advance(uint64_t size, bool for_failure) {
   }
   shared(next->block->used).store(0);
   shared(next->block->turn).store(turns_);
+  arch::order_stores();  // A reader that sees a new record must also see the new turn.
   next->turn = turns_;
   next->keep = turns_++ == 0 ? Keep::first : keep_next_;
   next->hold_count = 0;

@@ -8,6 +8,11 @@ FIRST_STACK_WORD = 16
 LARGEST_IN_REGISTERS = 16
 
 
+def is_indirect(_size: int) -> bool:
+    """Whether the caller copies an argument of this size, and passes a pointer to the copy."""
+    return False
+
+
 def place(arguments: Sequence[tuple[int, bool]], result_size: int) -> tuple[list[int], int]:
     """The first word of each argument, and how many words are on the stack.
 

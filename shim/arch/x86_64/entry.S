@@ -1,7 +1,7 @@
 // The ways into the shim, for x86-64. They are assembly because one body serves every signature, and because glibc
 // finds the caller of dlsym and dlopen by return address, so those two must reach the real function by a jump.
 
-#include "shim/arch/x86_64/offsets.h"
+#include "shim/arch/offsets.h"
 
   .text
 

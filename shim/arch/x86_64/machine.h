@@ -66,11 +66,23 @@ uint64_t invoke(uint64_t function, const Registers& registers, std::index_sequen
       word[0], word[1], word[2], word[3], word[4], word[5], stack[StackWord]...);
 }
 
-// A function's saved frame pointer and its return address lie just as the last two words of a Registers do. Only those
-// two words of the result may be read.
-inline const Registers& registers_of_frame(void* frame_address) {
-  return *reinterpret_cast<const Registers*>(static_cast<char*>(frame_address) - offsetof(Registers, frame_pointer));
+// Gives `work` a Registers from which the stack of the calling function can be unwound. Only its last two words may be
+// read, which lie just as that function's saved frame pointer and return address do.
+template <class Work>
+[[gnu::always_inline]] inline void with_own_registers(Work work) {
+  work(*reinterpret_cast<const Registers*>(static_cast<char*>(__builtin_frame_address(0)) -
+                                           offsetof(Registers, frame_pointer)));
+  asm volatile("" ::: "memory");  // A tail call would take the frame away.
 }
+
+// A word of the stack as an address, on a processor that signs return addresses.
+constexpr uint64_t without_signature(uint64_t word) { return word; }
+
+// Other threads see the stores before order_stores() ahead of those after it, and order_loads() does the same for this
+// thread's loads. No atomic store keeps later plain stores behind it, except on a processor like this one.
+inline constexpr bool kLoadsStayInOrder = true;
+inline void order_stores() {}
+inline void order_loads() {}
 
 inline const void* frame_pointer_in(const ucontext_t& context) { return &context.uc_mcontext.gregs[REG_RBP]; }
 
@@ -81,7 +93,9 @@ inline void start_in_caller(ucontext_t& context, const Registers& registers) {
   context.uc_mcontext.gregs[REG_RBP] = static_cast<greg_t>(registers.frame_pointer);
 }
 
+inline constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
 inline constexpr uint64_t kRedZone = 128;
+inline constexpr uint64_t kLongestPush = 8;  // how far below the stack pointer one instruction that moves it may store
 inline constexpr unsigned kRestorerFlag = 0x04000000;  // SA_RESTORER, which glibc adds to every action that it sets
 
 inline uint64_t instruction_pointer(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_RIP]; }
