@@ -4,7 +4,9 @@ find_package(CLI11 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/analyzer/cli/")
-add_library(analyzer STATIC ${sources})
+list(FILTER sources EXCLUDE REGEX "/analyzer/attach/arch/")
+file(GLOB machine CONFIGURE_DEPENDS attach/arch/${CMAKE_SYSTEM_PROCESSOR}/*.cpp)
+add_library(analyzer STATIC ${sources} ${machine})
 add_streaming_demangler(analyzer)
 target_link_libraries(analyzer PUBLIC analyzer_libraries sanitizers)
 # Nothing refers to a file that holds only a table of constraints, so an ordinary link would leave it out.

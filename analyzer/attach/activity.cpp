@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "analyzer/run/processes.h"
 #include "analyzer/support/error.h"
@@ -44,6 +45,7 @@ Activity activity_in(const std::string& trace) try {
   };
   Damage damage;
   for (const Block& block : blocks_of(file.bytes(), damage)) {
+    std::atomic_thread_fence(std::memory_order_acquire);  // The mapped records are loaded after their block's `used`.
     if (block.header.ring == 0) walk_block(block, damage, note);
   }
   activity.longest_wait = excess(seen, oldest);

@@ -128,7 +128,9 @@ void AddressSpace::prepare_unwinding() {
           [](Dwfl*, Dwarf_Addr address, Dwarf_Word* word, void* self) {
             auto& space = *static_cast<AddressSpace*>(self);
             space.last_read_ = address;
-            return space.read(address, sizeof *word).copy(reinterpret_cast<char*>(word), sizeof *word) == sizeof *word;
+            const size_t size = space.read(address, sizeof *word).copy(reinterpret_cast<char*>(word), sizeof *word);
+            if (size == sizeof *word) *word = machine::without_signature(*word);
+            return size == sizeof *word;
           },
       .set_initial_registers =
           [](Dwfl_Thread* thread, void* self) {

@@ -53,7 +53,7 @@ Glimpse glimpse(AddressSpace& space, const PythonStacks& python, pid_t id, MaySt
   constexpr std::chrono::microseconds kBetweenTries(200);
   const uint64_t thread_pointer = thread_pointer_of(space, id);
   // An unknown filter might forbid the calls that finish a transfer.
-  bool may_stop = allowed == MayStop::yes && seccomp::can_be_known(id);
+  bool may_stop = machine::kCanStopThreads && allowed == MayStop::yes && seccomp::can_be_known(id);
   std::optional<Glimpse> doubtful;
   for (int tries = 1; tries <= kTries && procfs::is_alive(id); ++tries) {
     if (const std::optional<Sleeper> sleeper = Sleeper::find(id)) {

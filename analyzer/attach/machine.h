@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cudatrace {
 class AddressSpace;
@@ -16,11 +17,15 @@ class AddressSpace;
 
 namespace cudatrace::machine {
 
+// Whether threads may be stopped with ptrace here. If not, nothing that takes a Registers is called.
+extern const bool kCanStopThreads;
+
 using Registers = user_regs_struct;
 
 bool runs_native_code(const Registers& registers);  // rather than that of a 32-bit program
+// A thread pointer is what pthread_self() returns. The values of its keys lie less than kThreadBlockSize above it.
 uint64_t thread_pointer(const Registers& registers);
-inline constexpr int kThreadBlockSize = 2304;
+extern const int kThreadBlockSize;
 // Whether glibc keeps a thread's control block at this address.
 bool is_thread_pointer(const AddressSpace& space, uint64_t address);
 
@@ -64,6 +69,12 @@ std::optional<Prologue> prologue_of(const AddressSpace& space, uint64_t instruct
 
 // The function that the instruction before `address` calls: nothing when that is no call, and 0 when it is indirect.
 std::optional<uint64_t> callee_before(const AddressSpace& space, uint64_t address);
+
+// A word of the stack as an address, on a processor that signs return addresses.
+uint64_t without_signature(uint64_t word);
+
+// The return addresses above a function that keeps its own in a register, which /proc does not show.
+std::vector<uint64_t> callers_of_leaf(const AddressSpace& space, uint64_t stack_pointer);
 
 // The work that a borrowed thread does: `dlsym(dlopen(library), function)(argument)`. The function returns null or a
 // complaint.

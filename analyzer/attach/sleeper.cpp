@@ -151,7 +151,12 @@ std::vector<NativeFrame> Sleeper::unwind(AddressSpace& space) const {
   machine::FrameRegisters registers{.instruction_pointer = instruction_pointer_};
   if (call_) registers.by_dwarf_number = machine::argument_registers(*call_);
   registers.by_dwarf_number[machine::kDwarfStackPointer] = stack_pointer_;
-  const std::vector<NativeFrame> frames = space.unwind(registers);
+  std::vector<NativeFrame> frames = space.unwind(registers);
+  if (frames.size() == 1) {
+    for (const uint64_t caller : machine::callers_of_leaf(space, stack_pointer_))
+      frames.push_back({.address = caller, .file = space.file_at(caller)});
+    if (frames.size() > 1) return frames;
+  }
   const auto rule = frames.empty() ? std::nullopt : space.rule_at(frames.back().instruction());
   const bool lacks_frame_pointer = rule && rule->base_register != machine::kDwarfStackPointer;
   return lacks_frame_pointer ? unwind_by_search(space, registers, frames).value_or(frames) : frames;

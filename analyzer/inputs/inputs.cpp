@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <filesystem>
@@ -11,6 +12,7 @@
 
 #include "analyzer/coredump/own_dump.h"
 #include "analyzer/inputs/archives.h"
+#include "analyzer/support/arch/memory_order.h"
 #include "analyzer/support/archive.h"
 #include "analyzer/support/file.h"
 #include "analyzer/support/text.h"
@@ -129,6 +131,18 @@ std::vector<TraceInput> traces_at(const std::string& path) {
   return inputs;
 }
 
+// The shim stores a block's `used` after its records, but one copy of both may have loaded the records first. The
+// second fence keeps these loads ahead of those that check each segment's turn.
+void read_records_again(const Descriptor& file, uint64_t start, std::string& bytes) {
+  std::atomic_thread_fence(std::memory_order_acquire);
+  Damage ignored;
+  for (const Block& block : blocks_of(bytes, ignored)) {
+    const uint64_t offset = block.offset + sizeof(format::BlockHeader);
+    std::ranges::copy(read_part(file, start + offset, block.records.size()), bytes.data() + offset);
+  }
+  std::atomic_thread_fence(std::memory_order_acquire);
+}
+
 }  // namespace
 
 FolderContents list_traces_at(const std::string& path) {
@@ -202,6 +216,7 @@ std::string read_trace_file(const std::string& path) {
       throw InputError("{} is over the limit of {} a trace", name, readable_size(kMaxTraceSize));
     std::string bytes = read_part(file, start, size);
     check_trace_header(bytes, name);
+    if (!kLoadsStayInOrder) read_records_again(file, start, bytes);
     drop_reused_segments(bytes,
                          [&](uint64_t offset) { return read_part(file, start + offset, sizeof(format::BlockHeader)); });
     return bytes;

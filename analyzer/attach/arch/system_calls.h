@@ -3,6 +3,19 @@
 
 #include <sys/syscall.h>
 
+#ifdef __aarch64__
+
+// This processor has these only under other names. No call has a negative number.
+#define SYS_select (-2)
+#define SYS_pause (-3)
+#define SYS_poll (-4)
+#define SYS_epoll_wait (-5)
+
+#define CUDATRACE_AUDIT_ARCH AUDIT_ARCH_AARCH64
+#define CUDATRACE_SHIM_LEGACY_SYSTEM_CALLS(X) X(renameat)
+
+#else
+
 #ifndef SYS_getrandom
 #define SYS_getrandom 318
 #endif
@@ -40,3 +53,5 @@
 // Part of CUDATRACE_SHIM_SYSTEM_CALLS: those that newer processors have only under other names.
 #define CUDATRACE_SHIM_LEGACY_SYSTEM_CALLS(X) \
   X(access) X(lstat) X(mkdir) X(open) X(poll) X(readlink) X(rename) X(stat) X(unlink)
+
+#endif

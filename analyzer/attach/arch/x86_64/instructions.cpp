@@ -47,6 +47,11 @@ std::optional<Prologue> prologue_of(const AddressSpace& space, uint64_t instruct
   return std::nullopt;
 }
 
+uint64_t without_signature(uint64_t word) { return word; }
+
+// Every function here has its return address on the stack.
+std::vector<uint64_t> callers_of_leaf(const AddressSpace& /*space*/, uint64_t /*stack_pointer*/) { return {}; }
+
 std::optional<uint64_t> callee_before(const AddressSpace& space, uint64_t address) {
   const auto byte = [&](int back) { return space.field<uint8_t>(address, -back); };
   if (byte(5) == 0xe8 && space.file_at(relative_operand(space, address))) {

@@ -11,6 +11,8 @@ constexpr long kResume = -516;
 
 }  // namespace
 
+const bool kCanStopThreads = true;
+const int kThreadBlockSize = 2304;
 const int kDwarfStackPointer = 7;
 const int kDwarfFramePointer = 6;
 
