@@ -11,6 +11,15 @@ say() { printf '== %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
+# Sets `architecture` from a leading `--arch NAME`, and `taken` to the number of arguments that this used.
+# shellcheck disable=SC2034  # The caller reads both.
+take_architecture() {
+  architecture=$(uname -m) taken=0
+  [[ ${1:-} == --arch ]] || return 0
+  [[ ${2:-} == aarch64 || ${2:-} == "$architecture" ]] || die "--arch takes aarch64 or this machine's $architecture"
+  architecture=$2 taken=2
+}
+
 need_apt() {
   if ! have apt-get; then
     say "No apt-get here; assuming the equivalents of: $*"
@@ -123,13 +132,38 @@ need_test_tools() {
   need_pythons
 }
 
-# Configures and builds the folder $1; further arguments go to CMake.
+# Unpacks Debian's arm64 packages into .deps/aarch64, which leaves the system's own packages and architectures alone.
+need_aarch64_sysroot() {
+  need_apt g++-aarch64-linux-gnu qemu-user-static
+  is_installed aarch64 && [[ -d $deps/aarch64 ]] && return
+  have apt-get || die "a cross build takes its libraries from Debian's arm64 packages, and needs apt-get"
+  say "Fetching the arm64 packages in scripts/requirements/aarch64.txt"
+  local state packages package link
+  state=$(mktemp -d)
+  mkdir -p "$state/lists/partial" "$state/archives/partial"
+  touch "$state/status"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
+    -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state")
+  mapfile -t packages <scripts/requirements/aarch64.txt
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --no-install-recommends "${packages[@]}" >/dev/null
+  rm -rf "$deps/aarch64"
+  for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$deps/aarch64"; done
+  rm -rf "$state"
+  while read -r link; do
+    ln -sfn "$deps/aarch64$(readlink "$link")" "$link"
+  done < <(find "$deps/aarch64" -type l -lname '/*')
+  mark_installed aarch64
+}
+
+# Configures and builds the folder $1; further arguments go to CMake. $targets may name the only ones to build.
 build() {
-  local generator=(-G Ninja)
+  local generator=(-G Ninja) wanted
+  read -ra wanted <<<"${targets:-all}"
   [[ -e $1/CMakeCache.txt ]] && generator=()
   say "Building in $1/"
   cmake -S . -B "$1" "${generator[@]}" --log-level=NOTICE -DCUDATRACE_UNITY=ON "${@:2}"
-  cmake --build "$1" --parallel "$(nproc)"
+  cmake --build "$1" --parallel "$(nproc)" --target "${wanted[@]}"
 }
 
 # Builds build-test/ under the sanitizers in $SANITIZE, if any. In CI a missing tool is an error; elsewhere its tests skip.
@@ -140,4 +174,6 @@ build_suite() {
     -DCUDATRACE_REQUIRE_TOOLS=$require_tools
 }
 
-run_suite() { ctest --test-dir build-test --parallel "$(nproc)" --output-on-failure --no-tests=error --timeout 600 "$@"; }
+run_suite() {
+  ctest --test-dir "${suite:-build-test}" --parallel "$(nproc)" --output-on-failure --no-tests=error --timeout 600 "$@"
+}

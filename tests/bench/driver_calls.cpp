@@ -14,6 +14,8 @@
 #include <thread>
 #include <vector>
 
+#include "tests/arch/machine.h"
+
 namespace {
 
 constexpr const char* kEmptyKernel =
@@ -29,7 +31,7 @@ void check(CUresult result) {
 // The shim leaves dlvsym alone, so this reaches glibc's own dlsym and through it the driver's own function.
 template <class Function>
 Function* untraced(const char* name) {
-  auto* look_up = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"));
+  auto* look_up = reinterpret_cast<decltype(&dlsym)>(dlvsym(RTLD_DEFAULT, "dlsym", FIRST_GLIBC_VERSION));
   return reinterpret_cast<Function*>(look_up(dlopen("libcuda.so.1", RTLD_NOW), name));
 }
 

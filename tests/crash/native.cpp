@@ -14,6 +14,7 @@
 #include <cstring>
 #include <thread>
 
+#include "tests/arch/machine.h"
 #include "tests/scenarios/driver.h"
 
 using namespace scenario;
@@ -81,8 +82,8 @@ void show_actions(int (*ask)(int, const struct sigaction*, struct sigaction*) = 
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) {
     struct sigaction action {};
     ask(signal, nullptr, &action);
-    std::printf("%s %x %d %d, ", handler_name(action.sa_handler), action.sa_flags, action.sa_restorer != nullptr,
-                sigismember(&action.sa_mask, SIGUSR1));
+    std::printf("%s %x %d %d, ", handler_name(action.sa_handler), action.sa_flags,
+                GLIBC_SETS_RESTORER && action.sa_restorer != nullptr, sigismember(&action.sa_mask, SIGUSR1));
   }
   stack_t stack{};
   sigaltstack(nullptr, &stack);

@@ -139,7 +139,8 @@ def signal_in_core(core):
         notes.setdefault(kind, data[at : at + size])
         at += (size + 3) // 4 * 4
     number, _, code, address = struct.unpack_from("<iii4xQ", notes[0x53494749])
-    return number, code, address % 4096 if code > 0 else 0, struct.unpack_from("<Q", notes[1], 112 + 16 * 8)[0] % 4096
+    (place,) = struct.unpack_from("<Q", notes[1], 112 + 8 * {"x86_64": 16, "aarch64": 32}[os.uname().machine])
+    return number, code, address % 4096 if code > 0 else 0, place % 4096
 
 
 @pytest.mark.parametrize("name", ["reads_null", "divides_by_zero", "frees_twice", "sends_itself_a_fault"])

@@ -30,13 +30,21 @@ TEST_F(Cupti, ALaunchIsReadFromItsParameterStruct) {
       << calls;
 }
 
+TEST_F(Cupti, LargeStructsByValueAreReadFromItToo) {
+  run("12060", "fill");
+  const std::string calls = box.cudatrace({"dump", "--failures", "trace"}).out;
+  EXPECT_NE(calls.find("pitchedDevPtrYsize=14, value=15, extentWidth=16, extentHeight=17, extentDepth=18"),
+            std::string::npos)
+      << calls;
+}
+
 TEST_F(Cupti, OnlyTheCallbacksThatTheRuntimeNeedsAreOn) {
-  EXPECT_EQ(run("12060", "list").out, "10 16 211 216 ");
-  EXPECT_EQ(run("13000", "list").out, "16 216 ");
+  EXPECT_EQ(run("12060", "list").out, "10 16 142 211 216 ");
+  EXPECT_EQ(run("13000", "list").out, "16 142 216 ");
 }
 
 TEST_F(Cupti, TheLastErrorIsWatchedOnceACallHasFailed) {
-  EXPECT_EQ(run("13000", "choose_then_list").out, "10 16 216 ");
+  EXPECT_EQ(run("13000", "choose_then_list").out, "10 16 142 216 ");
 }
 
 TEST_F(Cupti, TheProgramsProfilerGetsTheSubscription) {
@@ -62,7 +70,7 @@ TEST_F(Cupti, ItGivesWayToGpuCoreDumps) {
     box.variables[name] = "1";
     EXPECT_EQ(run("13000", "list").out, "") << name;
     box.variables[name] = "0";
-    EXPECT_EQ(run("13000", "list").out, "16 216 ") << name;
+    EXPECT_EQ(run("13000", "list").out, "16 142 216 ") << name;
   }
 }
 
@@ -72,7 +80,7 @@ TEST_F(Cupti, ItIsFoundWherePipInstallsForAUser) {
   std::filesystem::copy(built("cupti/libcupti.so.13"), folder);
   for (const char* name : {"LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"}) box.variables[name] = Sandbox::kUnset;
   box.variables["HOME"] = box.path();
-  EXPECT_EQ(run("13000", "list").out, "16 216 ");
+  EXPECT_EQ(run("13000", "list").out, "16 142 216 ");
 }
 
 TEST_F(Cupti, WithoutItTheBlindSpotIsNamed) {

@@ -34,6 +34,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain /*domain*/, uint32_t cbid,
   if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaSetDevice_v3020) *name = "cudaSetDevice_v3020";
   if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000) *name = "cudaLaunchKernel_v7000";
   if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaMemset_v3020) *name = "cudaMemset_v3020";
+  if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaMemset3D_v3020) *name = "cudaMemset3D_v3020";
   if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020) *name = "cudaGetLastError_v3020";
   if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020) *name = "cudaMemcpyAsync_v3020";
   if (cbid == CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy2D_ptds_v7000) *name = "cudaMemcpy2D_ptds_v7000";

@@ -61,6 +61,10 @@ int main(int /*argc*/, char** argv) {
         reinterpret_cast<void*>(&start_profiler), {3, 5, 7}, {16, 32, 4}, nullptr, 96, nullptr};
     return refuse(CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, &parameters, cudaErrorInvalidConfiguration);
   }
+  if (work == "fill") {
+    const cudaMemset3D_v3020_params parameters{{nullptr, 12, 13, 14}, 15, {16, 17, 18}};
+    return refuse(CUPTI_RUNTIME_TRACE_CBID_cudaMemset3D_v3020, &parameters, cudaErrorInvalidValue);
+  }
   for (size_t id = 0; id < subscription.enabled.size(); ++id) {
     if (subscription.enabled[id]) std::printf("%zu ", id);
   }

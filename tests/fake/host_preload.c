@@ -34,7 +34,8 @@ static const char* redirect(const char* path, char* buffer, size_t size) {
 // refused as a device cgroup does it.
 static int is_denied(const char* path, const char* buffer) {
   struct stat status;
-  if (path != buffer || syscall(SYS_stat, path, &status) != 0 || (status.st_mode & 0777) != 0) return 0;
+  if (path != buffer || syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) != 0 || (status.st_mode & 0777) != 0)
+    return 0;
   errno = (status.st_mode & S_ISVTX) != 0 ? EPERM : EACCES;
   return 1;
 }
@@ -67,7 +68,7 @@ int __open_2(const char* path, int flags) { return open(path, flags); }
 
 int access(const char* path, int mode) {
   REDIRECT(path);
-  return mode != F_OK && is_denied(path, buffer) ? -1 : (int)syscall(SYS_access, path, mode);
+  return mode != F_OK && is_denied(path, buffer) ? -1 : (int)syscall(SYS_faccessat, AT_FDCWD, path, mode);
 }
 
 DIR* opendir(const char* path) {
@@ -79,7 +80,7 @@ DIR* opendir(const char* path) {
 int stat_redirected(const char* path, struct stat* status) __asm__("stat");
 int stat_redirected(const char* path, struct stat* status) {
   REDIRECT(path);
-  return (int)syscall(SYS_stat, path, status);
+  return (int)syscall(SYS_newfstatat, AT_FDCWD, path, status, 0);
 }
 
 int __xstat(int version, const char* path, struct stat* status) {

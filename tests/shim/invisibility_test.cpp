@@ -149,7 +149,8 @@ TEST_F(Invisibility, OnlyGlibcIsNeeded) {
   for (const std::string_view line : split(headers.out, '\n')) {
     if (!contains(line, "(NEEDED)")) continue;
     const std::string_view library = line.substr(line.find('['));
-    EXPECT_TRUE(contains("[libc.so.6][libdl.so.2][libpthread.so.0][librt.so.1][ld-linux-x86-64.so.2]", library))
+    EXPECT_TRUE(contains("[libc.so.6][libdl.so.2][libpthread.so.0][librt.so.1]", library) ||
+                library.starts_with("[ld-linux"))
         << line;
   }
 }

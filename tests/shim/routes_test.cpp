@@ -99,6 +99,12 @@ TEST_F(Routes, StructsFloatsAndLongListsArriveIntact) {
                        "many: 1 5 6 7 8 9 2 3 0 1\n");
 }
 
+TEST_F(Routes, LargeStructsByValueAreRecordedByTheirFields) {
+  expect_unchanged({built("programs/by_value")}, "format 8 16 24 32 2\n");
+  const Call& fill = *calls_to(only_trace(), "cudaMemset3D").at(0);
+  for (size_t column = 0; column < 8; ++column) EXPECT_EQ(fill.word(column), 11 + column);
+}
+
 TEST_F(Routes, ARuntimeLaunchKeepsItsDimensions) {
   expect_unchanged({built("programs/on_cudart12")}, "0\n");
   const Trace& trace = only_trace();

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -55,7 +56,11 @@ void redirect_stream(int descriptor, const std::string& path, int flags) {
 
 }  // namespace
 
-std::string built(const std::string& relative_path) { return CUDATRACE_BUILD_FOLDER "/" + relative_path; }
+std::string built(const std::string& relative_path) {
+  const char* other = std::getenv("BUILD");
+  return std::string(other != nullptr ? other : CUDATRACE_BUILD_FOLDER) + "/" + relative_path;
+}
+
 std::string shim_path() { return built("lib/libcudatrace.so"); }
 Words scenario(const std::string& family, const std::string& name) { return {built("scenarios/bin/" + family), name}; }
 

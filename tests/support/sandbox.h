@@ -16,7 +16,7 @@ namespace cudatrace::test {
 using Words = std::vector<std::string>;
 using Variables = std::map<std::string, std::string>;
 
-// A path in the build folder, such as "bin/cudatrace".
+// A path in the build folder, such as "bin/cudatrace". $BUILD may name another processor's build.
 std::string built(const std::string& relative_path);
 std::string shim_path();
 Words scenario(const std::string& family, const std::string& name);

@@ -1,6 +1,7 @@
 // cuGetProcAddress, and the per-thread-stream forms.
 #include <cstring>
 
+#include "tests/arch/machine.h"
 #include "tests/fake/driver/entry.h"
 
 // entry_points.inc is generated from the exported names and the toolkit's cudaTypedefs.h. It holds
@@ -10,8 +11,7 @@
 // A form has an address of its own, sets a flag and jumps, which works whatever the signature.
 #define FAKE_PER_THREAD_FORM(symbol, plain_symbol)                                     \
   asm(".pushsection .text\n.globl " #symbol "\n.type " #symbol ", @function\n" #symbol \
-      ":\n"                                                                            \
-      "movq fake_per_thread_thunk@gottpoff(%rip), %r11\nmovb $1, %fs:(%r11)\njmp " #plain_symbol "@PLT\n.popsection");
+      ":\n" SET_FLAG_AND_JUMP("fake_per_thread_thunk", #plain_symbol) ".popsection");
 #define FAKE_ENTRY_POINT(name, version, symbol, is_per_thread)
 #include "entry_points.inc"
 #undef FAKE_PER_THREAD_FORM

@@ -60,6 +60,9 @@ foreach(major 11 12 13)
   endif()
 endforeach()
 
+add_test_program(by_value EXECUTABLE SOURCES by_value.c
+  LINK cuda_headers -Wl,--disable-new-dtags,-rpath,${CUDATRACE_CUDA_LIB} ${CUDATRACE_CUDART13})
+
 add_custom_command(OUTPUT driver_functions.inc DEPENDS list_driver_functions.cmake VERBATIM
   COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_C_COMPILER} -DHEADER=${CUDATRACE_CUDA_INCLUDE}/cuda.h
           -DOUTPUT=driver_functions.inc -P ${CMAKE_CURRENT_SOURCE_DIR}/list_driver_functions.cmake)

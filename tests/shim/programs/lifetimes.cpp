@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
+#include <algorithm>
 
 #include <csetjmp>
 #include <csignal>
@@ -108,7 +109,7 @@ SCENARIO(starts_many_threads) {
 SCENARIO(fails_on_a_small_stack) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  CHECK(pthread_attr_setstacksize(&attributes, 32 << 10));
+  CHECK(pthread_attr_setstacksize(&attributes, std::max<size_t>(32 << 10, PTHREAD_STACK_MIN)));
   const auto work = [](void*) -> void* {
     CUmodule module = nullptr;
     CUdeviceptr data = 0;
@@ -173,19 +174,20 @@ SCENARIO(leaves_calls_sideways) {
 
 // The stack ends at an unreadable page on both sides, and has no outermost frame that an unwinder knows.
 SCENARIO(calls_from_a_fiber) {
-  constexpr size_t kPage = 4096;
-  constexpr size_t kStack = 16 * kPage;
-  auto* memory = static_cast<char*>(mmap(nullptr, kStack + 2 * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  CHECK(mprotect(memory + kPage, kStack, PROT_READ | PROT_WRITE));
+  const size_t page = getpagesize();
+  const size_t stack_size = 16 * page;
+  auto* memory =
+      static_cast<char*>(mmap(nullptr, stack_size + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  CHECK(mprotect(memory + page, stack_size, PROT_READ | PROT_WRITE));
   ucontext_t scheduler{};
   ucontext_t fiber{};
   getcontext(&fiber);
-  fiber.uc_stack = {.ss_sp = memory + kPage, .ss_size = kStack};
+  fiber.uc_stack = {.ss_sp = memory + page, .ss_size = stack_size};
   fiber.uc_link = &scheduler;
   makecontext(&fiber, works_briefly, 0);
   works_briefly();
   swapcontext(&scheduler, &fiber);
-  munmap(memory, kStack + 2 * kPage);
+  munmap(memory, stack_size + 2 * page);
   overruns();
 }
 

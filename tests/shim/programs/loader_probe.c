@@ -5,13 +5,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "tests/arch/machine.h"
+
 int layer(void);
 int cuMemAlloc_v2(void) __attribute__((weak));
 int cudaMalloc(void) __attribute__((weak));
 
 // As a program that was built for glibc before 2.15 has them.
 __typeof__(posix_spawn) old_spawn, old_spawnp;
-__asm__(".symver old_spawn, posix_spawn@GLIBC_2.2.5\n.symver old_spawnp, posix_spawnp@GLIBC_2.2.5");
+__asm__(".symver old_spawn, posix_spawn@" FIRST_GLIBC_VERSION
+        "\n.symver old_spawnp, posix_spawnp@" FIRST_GLIBC_VERSION);
 
 static void* observe(const char* step, void* result) {
   const char* error = dlerror();

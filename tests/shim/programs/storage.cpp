@@ -18,6 +18,7 @@
 #include <fstream>
 #include <span>
 
+#include "tests/arch/machine.h"
 #include "tests/shim/programs/workload.h"
 
 using namespace scenario;
@@ -183,7 +184,7 @@ SCENARIO(address_space_limit) {
   work_despite([] {
     rlim_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages;
-    set_limit(RLIMIT_AS, pages * 4096 + workload_count());
+    set_limit(RLIMIT_AS, pages * getpagesize() + workload_count());
   });
 }
 
@@ -245,11 +246,11 @@ SCENARIO(launches_in_a_steady_state) {
 
 // Like Java's, this code has no unwind tables, and keeps a value of its own in the frame pointer.
 SCENARIO(launches_from_generated_code) {
-  // push %rbp; mov %rsi, %rbp; call *%rdi; pop %rbp; ret
-  constexpr std::array<unsigned char, 8> kCode = {0x55, 0x48, 0x89, 0xf5, 0xff, 0xd7, 0x5d, 0xc3};
+  constexpr auto kCode = std::to_array<unsigned char>(CALL_FIRST_WITH_SECOND_AS_FRAME_POINTER);
   void* page = mmap(nullptr, kCode.size(), PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   CHECK(page == MAP_FAILED);
   std::ranges::copy(kCode, static_cast<unsigned char*>(page));
+  __builtin___clear_cache(static_cast<char*>(page), static_cast<char*>(page) + kCode.size());
   uint64_t round = 0;
   launch_in_a_steady_state(
       [&](void (*work)()) { reinterpret_cast<void (*)(void (*)(), uint64_t)>(page)(work, ++round); });
