@@ -12,8 +12,8 @@ target_link_libraries(analyzer_libraries INTERFACE
 if(CUDATRACE_PORTABLE)
   # The shared libarchive needs OpenSSL, libxml2 and ICU for formats that are never read; the shared fmt needs libstdc++.
   find_library(CUDATRACE_STATIC_ARCHIVE libarchive.a REQUIRED)
-  add_library(no_encryption STATIC ${PROJECT_SOURCE_DIR}/scripts/packaging/no_encryption.c)
-  foreach(codec z bz2 lzma zstd lz4)
+  add_library(no_encryption STATIC ${PROJECT_SOURCE_DIR}/scripts/packaging/no_encryption.c ${CUDATRACE_NEWER_GLIBC_SOURCES})
+  foreach(codec z bz2 lzma zstd lz4 ${CUDATRACE_ARCHIVE_NEEDS})
     find_library(CUDATRACE_CODEC_${codec} ${codec} REQUIRED)
     target_link_libraries(no_encryption INTERFACE ${CUDATRACE_CODEC_${codec}})
   endforeach()

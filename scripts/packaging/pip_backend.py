@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -28,14 +29,14 @@ def build_system_wheel(build: Path, output: Path) -> Path:
     prefix = build / "prefix"
     subprocess.run(["cmake", "--build", build], check=True)
     subprocess.run(["cmake", "--install", build, "--prefix", prefix], check=True)
-    return write_wheel(prefix, "linux_x86_64", output)
+    return write_wheel(prefix, f"linux_{platform.machine()}", output)
 
 
 def build_portable_wheel(output: Path) -> Path:
     # pip isolates its own Python through PYTHONPATH, which would hide the packages of the toolchain's.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     subprocess.run(["bash", REPOSITORY / "scripts/release.sh"], check=True, env=environment)
-    (wheel,) = (REPOSITORY / "dist").glob("*.whl")
+    (wheel,) = (REPOSITORY / "dist").glob(f"*{platform.machine()}.whl")
     return Path(shutil.copyfile(wheel, output / wheel.name))
 
 

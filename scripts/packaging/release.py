@@ -1,6 +1,8 @@
 """Makes an installed prefix independent of the toolchain that built it, and packs it as a tarball and a wheel.
 
-usage: release.py TOOLCHAIN PREFIX OUTPUT
+usage: release.py ARCHITECTURE TOOLCHAIN PREFIX OUTPUT
+
+The toolchain is a conda environment for x86_64, and a folder of unpacked Debian packages for aarch64.
 """
 
 from __future__ import annotations
@@ -16,9 +18,32 @@ from pathlib import Path
 from prefix_wheel import write_wheel
 from project_metadata import release_name
 
-GLIBC = re.compile(r"(ld-linux-x86-64|lib(c|m|dl|rt|pthread))\.so")
+GLIBC = re.compile(r"(ld-linux-[^.]+|lib(c|m|dl|rt|pthread))\.so")
 # The packages whose code is in the release under another name or inside bin/cudatrace.
 BUILT_IN_PACKAGES = {"cli11", "fmt", "libarchive", "libgcc", "libstdcxx", "libunwind", "nlohmann_json", "xxhash"}
+# The same among Debian's, and the package of each library that may be copied.
+BUILT_IN_DEBIAN_PACKAGES = {
+    "gcc-12-base",
+    "libarchive13",
+    "libcli11-dev",
+    "libfmt9",
+    "libxxhash0",
+    "nlohmann-json3-dev",
+}
+DEBIAN_PACKAGE_OF = {
+    "libbz2": "libbz2-1.0",
+    "libdw": "libdw1",
+    "libelf": "libelf1",
+    "liblz4": "liblz4-1",
+    "liblzma": "liblzma5",
+    "libnettle": "libnettle8",
+    "libxxhash": "libxxhash0",
+    "libz": "zlib1g",
+    "libzstd": "libzstd1",
+}
+LIBRARY_FOLDERS = ("lib", "lib/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu")
+STRIP = {"x86_64": "x86_64-conda-linux-gnu-strip", "aarch64": "aarch64-linux-gnu-strip"}
+JETPACK_6_GLIBC = 35
 
 
 def patchelf(*arguments: str | Path) -> str:
@@ -40,16 +65,17 @@ def remove_search_path(binary: Path) -> None:
     patchelf("--remove-rpath", binary)
 
 
-def copy_needed_libraries(binary: Path, toolchain: Path, folder: Path) -> set[str]:
+def copy_needed_libraries(binary: Path, toolchain: Path, folder: Path, strip: str) -> set[str]:
     """Returns the sonames of the copies."""
     copied: set[str] = set()
     for soname in needed_libraries(binary):
         copy = folder / soname
         if not copy.exists():
-            shutil.copyfile(toolchain / "lib" / soname, copy)
-            subprocess.run(["x86_64-conda-linux-gnu-strip", "--strip-unneeded", copy], check=True)
+            places = (toolchain / below / soname for below in LIBRARY_FOLDERS)
+            shutil.copyfile(next(filter(Path.exists, places)), copy)
+            subprocess.run([strip, "--strip-unneeded", copy], check=True)
             set_search_path(copy, "$ORIGIN")
-            copied |= {soname} | copy_needed_libraries(copy, toolchain, folder)
+            copied |= {soname} | copy_needed_libraries(copy, toolchain, folder, strip)
     return copied
 
 
@@ -72,26 +98,50 @@ def copy_licences(toolchain: Path, sonames: set[str], folder: Path) -> None:
     (folder / "INDEX").write_text("".join(index))
 
 
+def copy_debian_licences(sysroot: Path, sonames: set[str], folder: Path) -> None:
+    for name in BUILT_IN_DEBIAN_PACKAGES | {DEBIAN_PACKAGE_OF[soname.partition(".")[0]] for soname in sonames}:
+        (folder / name).mkdir(parents=True)
+        shutil.copyfile(sysroot / "usr/share/doc" / name / "copyright", folder / name / "copyright")
+    # Debian's files refer to these texts, and do not repeat them.
+    shutil.copytree("/usr/share/common-licenses", folder / "common-licenses")
+
+
+def needed_glibc(prefix: Path) -> int:
+    """The minor version of the newest glibc that any of the binaries asks for."""
+    binaries = [prefix / "bin/cudatrace", *prefix.glob("lib/**/*.so*")]
+    versions = subprocess.check_output(["readelf", "--version-info", *binaries], text=True)
+    minor = max(map(int, re.findall(r"GLIBC_2\.(\d+)", versions)))
+    if minor > JETPACK_6_GLIBC:
+        raise SystemExit(f"this build needs glibc 2.{minor}, which JetPack 6 lacks; build it on Debian 12")
+    return minor
+
+
 def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.uid = member.gid = 0
     member.uname = member.gname = ""
     return member
 
 
-def main(toolchain: Path, prefix: Path, output: Path) -> None:
+def main(architecture: str, toolchain: Path, prefix: Path, output: Path) -> None:
     command = prefix / "bin/cudatrace"
-    sonames = copy_needed_libraries(command, toolchain, prefix / "lib/cudatrace")
+    sonames = copy_needed_libraries(command, toolchain, prefix / "lib/cudatrace", STRIP[architecture])
     set_search_path(command, "$ORIGIN/../lib/cudatrace")
     # The compiler adds its own folder to everything that it links.
     remove_search_path(prefix / "lib/libcudatrace.so")
     remove_search_path(prefix / "lib/cudatrace/libcudatrace-check.so")
-    copy_licences(toolchain, sonames, prefix / "share/doc/cudatrace/third-party")
+    licences = prefix / "share/doc/cudatrace/third-party"
+    if architecture == "aarch64":
+        copy_debian_licences(toolchain, sonames, licences)
+        platform = f"manylinux_2_{needed_glibc(prefix)}_aarch64"
+    else:
+        copy_licences(toolchain, sonames, licences)
+        platform = "manylinux2014_x86_64"
 
     output.mkdir(exist_ok=True)
-    with tarfile.open(output / f"{release_name()}-linux-x86_64.tar.gz", "w:gz") as tarball:
+    with tarfile.open(output / f"{release_name()}-linux-{architecture}.tar.gz", "w:gz") as tarball:
         tarball.add(prefix, release_name(), filter=without_owner)
-    write_wheel(prefix, "manylinux2014_x86_64", output)
+    write_wheel(prefix, platform, output)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(sys.argv[1], *map(Path, sys.argv[2:]))
