@@ -2,6 +2,7 @@
 #
 # Required:
 #   CUDATRACE_NVCC           nvcc 13
+#   CUDATRACE_TARGET_NVCC    the one that tests start, which is another only in a cross build
 #   CUDATRACE_CUDA_INCLUDE   its headers
 #   CUDATRACE_CUDA_LIB       its folder of libraries: cudart, NVRTC, nvJitLink, CUPTI. It need not have stubs/.
 #   CUDATRACE_PYTEST         pytest 8 or later
@@ -57,12 +58,17 @@ find_program(CUDATRACE_NVCC nvcc HINTS ${deps}/cuda13/nvidia/cu13/bin NO_CACHE)
 if(NOT CUDATRACE_NVCC)
   message(FATAL_ERROR "The tests need nvcc 13; scripts/test.sh fetches it")
 endif()
+if(NOT CUDATRACE_TARGET_NVCC)
+  set(CUDATRACE_TARGET_NVCC ${CUDATRACE_NVCC})
+endif()
 # The nvcc on PATH may be a wrapper script, far from its toolkit.
 execute_process(COMMAND ${CUDATRACE_NVCC} --dryrun -E -x cu /dev/null ERROR_VARIABLE settings)
 string(REGEX MATCH "#\\$ TOP=([^\n]*)" _ "${settings}")
 get_filename_component(toolkit "${CMAKE_MATCH_1}" ABSOLUTE)
 find_path(CUDATRACE_CUDA_INCLUDE cuda.h PATHS ${toolkit}/include NO_DEFAULT_PATH NO_CACHE REQUIRED)
 find_path(CUDATRACE_CUDA_LIB libcudart.so.13 PATHS ${toolkit}/lib64 ${toolkit}/lib NO_DEFAULT_PATH NO_CACHE REQUIRED)
+# nvcc finds its headers by itself only for this machine's compiler.
+set(CUDATRACE_NVCC_COMMAND ${CUDATRACE_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -I${CUDATRACE_CUDA_INCLUDE} -L${CUDATRACE_CUDA_LIB})
 find_program(CUDATRACE_PYTEST pytest HINTS ${deps}/venv/bin NO_CACHE REQUIRED)
 
 find_optional(library CUDATRACE_CUDART11 libcudart.so.11.0 HINTS ${deps}/cudart11/nvidia/cuda_runtime/lib)

@@ -46,8 +46,9 @@ need_build_packages() {
 }
 
 # A list is copied into .deps/ only once it is installed, so an interrupted or outdated install is done again.
-is_installed() { cmp -s "scripts/requirements/$1.txt" "$deps/$1.txt"; }
-mark_installed() { cp "scripts/requirements/$1.txt" "$deps/$1.txt"; }
+# $2 may name another folder for the copy.
+is_installed() { cmp -s "scripts/requirements/$1.txt" "${2:-$deps}/$1.txt"; }
+mark_installed() { cp "scripts/requirements/$1.txt" "${2:-$deps}/$1.txt"; }
 
 need_venv() {
   [[ -x $deps/venv/bin/pip ]] && return
@@ -66,15 +67,19 @@ need_pip() {
 
 need_nvidia_pip() { need_pip "$1" --no-deps --no-compile --upgrade --target "$deps/$1"; }
 
-# Makes a toolkit of NVIDIA's pip packages, which lack the names that nvcc and the linker look for.
+# Makes a toolkit of NVIDIA's pip packages in the folder $1. They lack the names that nvcc and the linker look for.
+link_toolkit() {
+  ln -sfn lib "$1/lib64"
+  local library
+  for library in "$1"/lib/*.so.*; do
+    ln -sf "${library##*/}" "${library%.so.*}.so"
+  done
+}
+
 need_pip_toolkit() {
   need_nvidia_pip cuda13
   pip_toolkit=$deps/cuda13/nvidia/cu13
-  ln -sfn lib "$pip_toolkit/lib64"
-  local library
-  for library in "$pip_toolkit"/lib/*.so.*; do
-    ln -sf "${library##*/}" "${library%.so.*}.so"
-  done
+  link_toolkit "$pip_toolkit"
 }
 
 has_complete_cuda13() {
@@ -132,30 +137,6 @@ need_test_tools() {
   need_pythons
 }
 
-# Unpacks Debian's arm64 packages into .deps/aarch64, which leaves the system's own packages and architectures alone.
-need_aarch64_sysroot() {
-  need_apt g++-aarch64-linux-gnu qemu-user-static
-  is_installed aarch64 && [[ -d $deps/aarch64 ]] && return
-  have apt-get || die "a cross build takes its libraries from Debian's arm64 packages, and needs apt-get"
-  say "Fetching the arm64 packages in scripts/requirements/aarch64.txt"
-  local state packages package link
-  state=$(mktemp -d)
-  mkdir -p "$state/lists/partial" "$state/archives/partial"
-  touch "$state/status"
-  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
-    -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state")
-  mapfile -t packages <scripts/requirements/aarch64.txt
-  "${apt[@]}" update
-  "${apt[@]}" install --download-only --no-install-recommends "${packages[@]}" >/dev/null
-  rm -rf "$deps/aarch64"
-  for package in "$state"/archives/*.deb; do dpkg-deb --extract "$package" "$deps/aarch64"; done
-  rm -rf "$state"
-  while read -r link; do
-    ln -sfn "$deps/aarch64$(readlink "$link")" "$link"
-  done < <(find "$deps/aarch64" -type l -lname '/*')
-  mark_installed aarch64
-}
-
 # Configures and builds the folder $1; further arguments go to CMake. $targets may name the only ones to build.
 build() {
   local generator=(-G Ninja) wanted
@@ -174,6 +155,6 @@ build_suite() {
     -DCUDATRACE_REQUIRE_TOOLS=$require_tools
 }
 
-run_suite() {
-  ctest --test-dir "${suite:-build-test}" --parallel "$(nproc)" --output-on-failure --no-tests=error --timeout 600 "$@"
-}
+ctest_options=(--parallel "$(nproc)" --output-on-failure --no-tests=error --timeout 600)
+
+run_suite() { ctest --test-dir build-test "${ctest_options[@]}" "$@"; }

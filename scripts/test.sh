@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # Installs what the tests need, builds them in build-test/ and runs them. Arguments go to ctest.
 #
-# With `--arch aarch64` first, it cross-builds the shim into build-aarch64/ and runs its core tests under qemu-user. The
-# native command reads the traces, unless `--cross-all` follows: then the command and the tests are emulated too.
+# `--arch aarch64` first, on another processor, builds them in build-aarch64/ and runs them in an emulated machine.
+# With `--core` after it, only the shim's core runs, under qemu-user, and this machine's build reads its traces.
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
+# shellcheck source=scripts/aarch64.sh
+source scripts/aarch64.sh
 
 take_architecture "$@"
 shift "$taken"
@@ -13,20 +15,14 @@ need_test_tools
 if [[ $architecture == "$(uname -m)" ]]; then
   build_suite
   run_suite "$@"
-  exit
-fi
-
-need_aarch64_sysroot
-need_pip cudart13-aarch64 --no-deps --no-compile --upgrade --only-binary :all: --platform manylinux2014_aarch64 \
-  --target "$deps/cudart13-aarch64"
-native=$PWD/build-test
-if [[ ${1:-} == --cross-all ]]; then
-  native=
-  shift
-else
+elif [[ ${1:-} == --core ]]; then
+  need_aarch64_libraries
+  need_aarch64_pip cudart13 --no-deps
   targets="cudatrace shim_test cupti_test" build_suite
+  targets=emulated_programs cross_build_suite build-aarch64-core -C tests/arch/core_tools.cmake
+  ctest --test-dir build-aarch64-core "${ctest_options[@]}" --tests-regex '^emulated\.' "${@:2}"
+else
+  need_aarch64_machine
+  cross_build_suite build-aarch64 -C tests/arch/machine_tools.cmake
+  run_in_aarch64_machine ctest --test-dir build-aarch64 "${ctest_options[@]}" --timeout 3600 "$@"
 fi
-targets=emulated_programs build build-aarch64 --toolchain "$PWD/cmake/arch/cross_aarch64.cmake" -DCUDATRACE_TESTS=ON \
-  -DCUDATRACE_QUICK_BUILD=ON -DCUDATRACE_NATIVE_BUILD="$native" -DCUDATRACE_CUDART11=OFF -DCUDATRACE_CUDART12=OFF \
-  -DCUDATRACE_CUDA_LIB="$deps/cudart13-aarch64/nvidia/cu13/lib"
-suite=build-aarch64 run_suite --tests-regex '^emulated\.' "$@"

@@ -5,6 +5,9 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 target_link_libraries(GTest::gtest INTERFACE sanitizers)
 
+# A cross build's tests run in an emulated machine, or name their emulator themselves.
+unset(CMAKE_CROSSCOMPILING_EMULATOR)
+
 # A fixture that needs optimisation asks for it.
 set(CMAKE_C_FLAGS_RELEASE "")
 set(CMAKE_CXX_FLAGS_RELEASE "")

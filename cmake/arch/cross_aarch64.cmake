@@ -1,5 +1,5 @@
-# A toolchain file for Debian's cross compiler, with the libraries that scripts/setup.sh unpacks into .deps/aarch64.
-get_filename_component(sysroot ${CMAKE_CURRENT_LIST_DIR}/../../.deps/aarch64 REALPATH)
+# A toolchain file for Debian's cross compiler, with the libraries that scripts/aarch64.sh unpacks into .deps/aarch64/.
+get_filename_component(sysroot ${CMAKE_CURRENT_LIST_DIR}/../../.deps/aarch64/arm64-libraries REALPATH)
 
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)

@@ -1,30 +1,23 @@
-# A cross build runs under qemu-user. Scripts take the places of fake_gpu and the command, so the suites run unchanged.
-if(NOT CMAKE_CROSSCOMPILING)
+# The shim's core under qemu-user, where a native build's command and GoogleTest executables read the traces. A script takes
+# the place of fake_gpu, so the suites run unchanged.
+if(NOT CUDATRACE_NATIVE_BUILD)
   return()
 endif()
 find_program(qemu qemu-aarch64-static REQUIRED)
 configure_file(fake_gpu.sh.in ${PROJECT_BINARY_DIR}/fake/fake_gpu @ONLY FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
-configure_file(cudatrace.sh.in ${PROJECT_BINARY_DIR}/bin/cudatrace @ONLY FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+file(CREATE_LINK ${CUDATRACE_NATIVE_BUILD}/bin/cudatrace ${PROJECT_BINARY_DIR}/bin/cudatrace SYMBOLIC)
 cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL set_target_properties cudatrace fake_gpu PROPERTIES SUFFIX .aarch64)
-
-# The command and the GoogleTest executables only read traces, so those of a native build may stand in for them.
-set(CUDATRACE_NATIVE_BUILD "" CACHE PATH "A build for this machine that drives the emulated tests; empty for none")
 
 set(families checks copy counter marks runtime)
 list(TRANSFORM families PREPEND scenario_ OUTPUT_VARIABLE scenario_programs)
 add_custom_target(emulated_programs)
 add_dependencies(emulated_programs shim shim_programs crash_native static_runtime fake_cupti ${scenario_programs})
 
-set(environment BUILD=${PROJECT_BINARY_DIR} ANALYZER= PYTHONDONTWRITEBYTECODE=1)
-if(CUDATRACE_NATIVE_BUILD)
-  list(TRANSFORM environment REPLACE "^ANALYZER=" ANALYZER=${CUDATRACE_NATIVE_BUILD}/bin/cudatrace)
-else()
-  add_dependencies(emulated_programs cudatrace shim_test cupti_test)
-endif()
-
 function(add_emulated_test name)
   add_test(NAME emulated.${name} COMMAND ${ARGN})
-  set_property(TEST emulated.${name} PROPERTY ENVIRONMENT ${environment} EMULATED_PYTHON=${CMAKE_SYSROOT}/usr/bin/python3)
+  set_property(TEST emulated.${name} PROPERTY ENVIRONMENT
+    BUILD=${PROJECT_BINARY_DIR} PYTHONDONTWRITEBYTECODE=1 EMULATED_PYTHON=${CMAKE_SYSROOT}/usr/bin/python3)
 endfunction()
 
 file(STRINGS not_emulated.txt left_out REGEX "^[A-Z]")
@@ -32,10 +25,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS not_emulated.txt)
 list(JOIN left_out ":" left_out)
 
 function(add_emulated_gtest executable suite)
-  if(CUDATRACE_NATIVE_BUILD)
-    set(executable ${CUDATRACE_NATIVE_BUILD}/bin/${executable})
-  endif()
-  add_emulated_test(${suite} ${executable} --gtest_filter=${suite}.*-${left_out})
+  add_emulated_test(${suite} ${CUDATRACE_NATIVE_BUILD}/bin/${executable} --gtest_filter=${suite}.*-${left_out})
 endfunction()
 
 foreach(suite Counter Invisibility Loader Routes Survival)

@@ -47,6 +47,7 @@ class Bench:
             "-O2",
             "-std=c++20",
             "-arch=native",
+            f"-I{HERE.parents[1]}",
             HERE / source,
             *options,
             "-o",

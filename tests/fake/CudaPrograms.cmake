@@ -6,8 +6,7 @@ function(compile_with_nvcc output source)
   get_filename_component(name ${output} NAME)
   set(depfile ${CMAKE_CURRENT_BINARY_DIR}/${name}.d)
   add_custom_command(OUTPUT ${output} DEPENDS ${source} DEPFILE ${depfile} VERBATIM
-    COMMAND ${CUDATRACE_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -I${PROJECT_SOURCE_DIR} -I${CUDATRACE_CUDA_INCLUDE}
-            -MD -MF ${depfile} ${ARGN} ${source} -o ${output})
+    COMMAND ${CUDATRACE_NVCC_COMMAND} -I${PROJECT_SOURCE_DIR} -MD -MF ${depfile} ${ARGN} ${source} -o ${output})
 endfunction()
 
 # add_device_code(scenario_NAME old.cubin device/scale.cu -cubin -arch=sm_80) builds what fixture("old.cubin") reads.

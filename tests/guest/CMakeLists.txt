@@ -22,7 +22,7 @@ list(JOIN CUDATRACE_PYTHONS ":" pythons)
 add_executable(guest_test compilers_test.cpp launchers_test.cpp python_test.cpp)
 target_link_libraries(guest_test PRIVATE analyzer test_support GTest::gtest_main)
 target_compile_definitions(guest_test PRIVATE
-  CUDATRACE_PYTHONS="${pythons}" CUDATRACE_NVCC="${CUDATRACE_NVCC}" CUDATRACE_CUDA_LIB="${CUDATRACE_CUDA_LIB}"
+  CUDATRACE_PYTHONS="${pythons}" CUDATRACE_NVCC="${CUDATRACE_TARGET_NVCC}" CUDATRACE_CUDA_LIB="${CUDATRACE_CUDA_LIB}"
   CUDATRACE_HOST_COMPILER="${CMAKE_CXX_COMPILER}" CUDATRACE_GUEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
 add_dependencies(guest_test launcher static_launcher musl_launcher linked_compilers unknown_python fakes shim cudatrace)
 

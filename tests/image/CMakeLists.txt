@@ -11,7 +11,7 @@ function(image_fixture name)
   set(fixtures ${fixtures} ${out}/${name} PARENT_SCOPE)
 endfunction()
 
-set(nvcc ${CUDATRACE_NVCC} -Xcompiler -fPIC)
+set(nvcc ${CUDATRACE_NVCC_COMMAND} -Xcompiler -fPIC)
 set(sm90 -gencode arch=compute_90,code=sm_90)
 set(sm90_and_ptx -gencode arch=compute_90,code=[sm_90,compute_90])
 set(link ${CMAKE_CXX_COMPILER} -shared -Wl,--no-as-needed)

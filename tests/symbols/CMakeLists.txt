@@ -13,7 +13,7 @@ add_custom_command(TARGET call_sites POST_BUILD
   COMMAND ${CMAKE_OBJCOPY} --remove-section .debug_aranges libcall_sites.so no_aranges.so)
 
 add_custom_command(OUTPUT launches.o DEPENDS launches.cu
-  COMMAND ${CUDATRACE_NVCC} -g -Xcompiler -fPIC -c ${CMAKE_CURRENT_SOURCE_DIR}/launches.cu -o launches.o)
+  COMMAND ${CUDATRACE_NVCC_COMMAND} -g -Xcompiler -fPIC -c ${CMAKE_CURRENT_SOURCE_DIR}/launches.cu -o launches.o)
 
 add_executable(symbols_test symbolizer_test.cpp names_test.cpp roles_test.cpp launches.o)
 target_link_libraries(symbols_test PRIVATE analyzer GTest::gtest_main ${CMAKE_DL_LIBS})

@@ -14,7 +14,7 @@ compile_with_nvcc(${parts}_kernel.o device/plugin.cu -dc ${for_plugin} ${hopper}
 function(link_plugin_parts name architecture)
   list(TRANSFORM ARGN PREPEND ${parts}_)
   add_custom_command(OUTPUT ${parts}_${name}.o DEPENDS ${ARGN} VERBATIM
-    COMMAND ${CUDATRACE_NVCC} -ccbin ${CMAKE_CXX_COMPILER} -dlink -cudadevrt none -w ${for_plugin}
+    COMMAND ${CUDATRACE_NVCC_COMMAND} -dlink -cudadevrt none -w ${for_plugin}
             -arch=${architecture} ${ARGN} -o ${parts}_${name}.o)
 endfunction()
 link_plugin_parts(link_both sm_90 caller.o kernel.o)
