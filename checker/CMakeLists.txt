@@ -1,6 +1,6 @@
 # The library that `run --check` loads beside the shim. It brings its own C++ runtime, which it keeps to itself.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(checker MODULE ${sources} ${CUDATRACE_NEWER_GLIBC_SOURCES})
+add_library(checker MODULE ${sources})
 set_target_properties(checker PROPERTIES
   OUTPUT_NAME cudatrace-check LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cudatrace SKIP_BUILD_RPATH ON
   CXX_VISIBILITY_PRESET hidden UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -79,7 +79,7 @@ void count_tensor(int device, uint64_t size, int64_t sign) {
 // Those that the checker only notices get all that may be their arguments.
 using Noticed = void(void*, uint64_t, uint64_t, uint64_t, uint64_t);
 
-constinit struct {
+struct Native {
   DataPtr (*allocate)(void*, size_t) = nullptr;
   void (*record_stream)(void*, const DataPtr&, TorchStream) = nullptr;
   Deleter* (*raw_deleter)(void*) = nullptr;
@@ -96,7 +96,14 @@ constinit struct {
   std::atomic<Deleter*> deleter = nullptr;
   std::atomic<int> open_pools = 0;
   std::atomic<bool> has_used_pools = false;
-} native;
+};
+
+// PyTorch reaches the checker's functions by plain loads from the table, which a processor may let these loads pass.
+Native& native() {
+  static constinit Native functions;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return functions;
+}
 
 uint64_t address_of(const void* data) { return reinterpret_cast<uint64_t>(data); }
 
@@ -126,15 +133,15 @@ bool enter_device(int device) {
 
 // A view may start anywhere, so kernels assume nothing of a tensor. A workspace is aligned as its size is.
 DataPtr allocate_tensor(void* self, size_t size) {
-  if (size == 0 || native.open_pools != 0) return native.allocate(self, size);
-  DataPtr made = native.allocate(self, 0);
+  if (size == 0 || native().open_pools != 0) return native().allocate(self, size);
+  DataPtr made = native().allocate(self, 0);
   const bool is_as_expected = made.data == nullptr && made.context == nullptr && made.deleter != nullptr;
   if (is_as_expected && enter_device(made.device[1])) {
-    const TorchStream stream = native.current_stream(made.device[1]);
+    const TorchStream stream = native().current_stream(made.device[1]);
     const uint64_t alignment = std::clamp<uint64_t>(size & -size, 16, 512);
-    made.data = reinterpret_cast<void*>(allocate({size, alignment, native.handle_of(&stream), true}));
+    made.data = reinterpret_cast<void*>(allocate({size, alignment, native().handle_of(&stream), true}));
   }
-  if (made.data == nullptr) return native.allocate(self, size);
+  if (made.data == nullptr) return native().allocate(self, size);
   made.context = made.data;
   made.deleter = free_tensor;
   const std::lock_guard lock(state().mutex);
@@ -143,28 +150,28 @@ DataPtr allocate_tensor(void* self, size_t size) {
 }
 
 void record_stream(void* self, const DataPtr& tensor, TorchStream stream) {
-  native.record_stream(self, tensor, stream);
+  native().record_stream(self, tensor, stream);
   if (state().is_forked) return;
-  const uint64_t handle = native.handle_of(&stream);
+  const uint64_t handle = native().handle_of(&stream);
   const std::lock_guard lock(state().mutex);
   const std::shared_ptr<Buffer> buffer = own_buffer(address_of(tensor.data));
   Stream* user = buffer && capture_of(handle) == 0 ? state().stream_of(handle) : nullptr;
   if (user != nullptr && std::ranges::count(buffer->recorded, user) == 0) buffer->recorded.push_back(user);
 }
 
-void free_either(void* data) { (is_own_tensor(data) ? free_tensor : native.deleter.load())(data); }
+void free_either(void* data) { (is_own_tensor(data) ? free_tensor : native().deleter.load())(data); }
 
 // The graphs of torch.compile compare a tensor's deleter with this one.
 Deleter* raw_deleter(void* self) {
-  native.deleter = native.raw_deleter(self);
-  return native.has_used_pools ? native.deleter.load() : free_either;
+  native().deleter = native().raw_deleter(self);
+  return native().has_used_pools ? native().deleter.load() : free_either;
 }
 
 // The pool's own handle shows what this release puts in front of CUDA's: nothing, or a version and a kind.
 ShareableHandle share_tensor(void* self, void* data) {
-  if (!is_own_tensor(data)) return native.share(self, data);
-  const DataPtr sample = native.allocate(self, 1);
-  const std::string model = native.share(self, sample.data).handle;
+  if (!is_own_tensor(data)) return native().share(self, data);
+  const DataPtr sample = native().allocate(self, 1);
+  const std::string model = native().share(self, sample.data).handle;
   sample.deleter(sample.context);
   IpcHandle handle{};
   get_ipc_handle(&handle, address_of(data));
@@ -173,7 +180,7 @@ ShareableHandle share_tensor(void* self, void* data) {
 }
 
 void* base_allocation(void* self, void* data, size_t* size) {
-  if (!is_own_tensor(data)) return native.base_allocation(self, data, size);
+  if (!is_own_tensor(data)) return native().base_allocation(self, data, size);
   const std::lock_guard lock(state().mutex);
   if (size != nullptr) *size = own_buffer(address_of(data))->shown.size;
   return data;
@@ -181,7 +188,7 @@ void* base_allocation(void* self, void* data, size_t* size) {
 
 // Programs size their batches and caches by these figures.
 DeviceStats device_stats(void* self, int8_t device) {
-  DeviceStats stats = native.stats(self, device);
+  DeviceStats stats = native().stats(self, device);
   const std::lock_guard lock(state().mutex);
   const TensorStats& own = tensor_stats[device % tensor_stats.size()];
   for (const size_t row : {DeviceStats::kAllocations, DeviceStats::kActive, DeviceStats::kAllocatedBytes,
@@ -194,7 +201,7 @@ DeviceStats device_stats(void* self, int8_t device) {
 }
 
 void reset_peak(void* self, int8_t device) {
-  native.reset_peak(self, device);
+  native().reset_peak(self, device);
   const std::lock_guard lock(state().mutex);
   TensorStats& own = tensor_stats[device % tensor_stats.size()];
   own.count.peak = own.count.current;
@@ -203,23 +210,23 @@ void reset_peak(void* self, int8_t device) {
 
 // Only the pool can keep to a limit.
 void set_fraction(void* self, double fraction, int8_t device) {
-  native.set_fraction(self, fraction, device);
-  if (fraction < 1) ++native.open_pools;
+  native().set_fraction(self, fraction, device);
+  if (fraction < 1) ++native().open_pools;
 }
 
 void begin_pool(void* self, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth) {
-  native.begin_pool(self, first, second, third, fourth);
-  native.has_used_pools = true;
-  ++native.open_pools;
+  native().begin_pool(self, first, second, third, fourth);
+  native().has_used_pools = true;
+  ++native().open_pools;
 }
 
 void end_pool(void* self, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth) {
-  native.end_pool(self, first, second, third, fourth);
-  --native.open_pools;
+  native().end_pool(self, first, second, third, fourth);
+  --native().open_pools;
 }
 
 void empty_cache(void* self, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth) {
-  native.empty_cache(self, first, second, third, fourth);
+  native().empty_cache(self, first, second, third, fourth);
   release_cache();
 }
 
@@ -281,25 +288,25 @@ void stand_in_for_torch_allocator(const char* path, uint64_t bias) {
   };
   const bool is_known =
       !allocator.empty() && allocator[0] != 0 &&
-      look_up(native.current_stream, "_ZN3c104cuda20getCurrentCUDAStreamEa") &&
-      look_up(native.handle_of, "_ZNK3c104cuda10CUDAStream6streamEv") &&
-      replace(native.allocate, allocate_tensor, "8allocateEm") &&
-      replace(native.record_stream, record_stream, "12recordStreamERKNS_7DataPtrENS0_10CUDAStreamE") &&
-      replace(native.raw_deleter, raw_deleter, "11raw_deleterEv") &&
-      replace(native.begin_pool, begin_pool, "19beginAllocateToPoolEaSt4pairIyyESt8function") &&
-      replace(native.end_pool, end_pool, "17endAllocateToPoolEaSt4pairIyyE");
+      look_up(native().current_stream, "_ZN3c104cuda20getCurrentCUDAStreamEa") &&
+      look_up(native().handle_of, "_ZNK3c104cuda10CUDAStream6streamEv") &&
+      replace(native().allocate, allocate_tensor, "8allocateEm") &&
+      replace(native().record_stream, record_stream, "12recordStreamERKNS_7DataPtrENS0_10CUDAStreamE") &&
+      replace(native().raw_deleter, raw_deleter, "11raw_deleterEv") &&
+      replace(native().begin_pool, begin_pool, "19beginAllocateToPoolEaSt4pairIyyESt8function") &&
+      replace(native().end_pool, end_pool, "17endAllocateToPoolEaSt4pairIyyE");
   if (!is_known) {
     services.coverage().flags |= format::CheckCoverage::kPoolInTheWay;
     return;
   }
-  replace(native.base_allocation, base_allocation, "17getBaseAllocationEPvPm");
-  replace(native.set_fraction, set_fraction, "17setMemoryFractionEda");
-  replace(native.stats, device_stats, "14getDeviceStatsEa");
-  replace(native.reset_peak, reset_peak, "14resetPeakStatsEa");
-  replace(native.empty_cache, empty_cache, "10emptyCacheE");
+  replace(native().base_allocation, base_allocation, "17getBaseAllocationEPvPm");
+  replace(native().set_fraction, set_fraction, "17setMemoryFractionEda");
+  replace(native().stats, device_stats, "14getDeviceStatsEa");
+  replace(native().reset_peak, reset_peak, "14resetPeakStatsEa");
+  replace(native().empty_cache, empty_cache, "10emptyCacheE");
   // With the old ABI a string is laid out in another way.
   if (!symbols.find("_ZN" + owner + "4nameB5cxx11Ev").empty())
-    replace(native.share, share_tensor, "14shareIpcHandleEPv");
+    replace(native().share, share_tensor, "14shareIpcHandleEPv");
   auto& table_in_use = *reinterpret_cast<uint64_t**>(allocator[0]);
   if (table_in_use == &original[2]) std::atomic_ref(table_in_use).store(&table[2]);
 }

@@ -1,22 +1,27 @@
 # shellcheck shell=bash
-# Sourced after setup.sh, to build for aarch64 on another processor and to run the result under qemu.
+# Sourced after setup.sh, to build for aarch64, and to run the result under qemu on another processor.
 
 arm=${deps:?}/aarch64
 
-# Unpacks Debian's arm64 packages into .deps/aarch64/$1, which leaves the system's own packages and architectures alone.
-# The arguments name their lists in scripts/requirements/.
-need_debian_arm64() {
-  local root=$arm/$1 list packages package link state
-  mapfile -t packages < <(for list; do cat "scripts/requirements/$list.txt"; done)
-  [[ $(cat "$root/packages" 2>/dev/null) == "${packages[*]}" ]] && return
-  have apt-get || die "a cross build takes its libraries from Debian's arm64 packages, and needs apt-get"
-  say "Fetching the arm64 packages in scripts/requirements/$1.txt"
+# Sets `apt` to an apt-get for arm64 that keeps its lists and downloads in the new folder `state`, which leaves the
+# system's own packages and architectures alone. The arguments are more of its options.
+open_private_apt() {
+  have apt-get || die "a build for aarch64 takes some of its parts from Debian's packages, and needs apt-get"
   state=$(mktemp -d)
   mkdir -p "$state/lists/partial" "$state/archives/partial"
   touch "$state/status"
-  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
-    -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state")
+  apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
+    -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state" "$@")
   "${apt[@]}" update
+}
+
+# Unpacks Debian's arm64 packages into .deps/aarch64/$1. The arguments name their lists in scripts/requirements/.
+need_debian_arm64() {
+  local root=$arm/$1 list packages package link state apt
+  mapfile -t packages < <(for list; do cat "scripts/requirements/$list.txt"; done)
+  [[ $(cat "$root/packages" 2>/dev/null) == "${packages[*]}" ]] && return
+  say "Fetching the arm64 packages in scripts/requirements/$1.txt"
+  open_private_apt
   "${apt[@]}" install --download-only --no-install-recommends "${packages[@]}" >/dev/null
   rm -rf "$root"
   mkdir -p "$root"
@@ -33,6 +38,50 @@ need_debian_arm64() {
 need_aarch64_libraries() {
   need_apt g++-aarch64-linux-gnu qemu-user-static
   need_debian_arm64 arm64-libraries
+}
+
+# Unpacks the system's source package $1 into the folder $2, without its patches.
+fetch_debian_source() {
+  local state apt sources
+  sources=$(mktemp --suffix=.list)
+  # shellcheck disable=SC2016  # apt-get fills these in.
+  apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Component: main' \
+    "Release: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" | sort -u >"$sources"
+  open_private_apt -o Dir::Etc::SourceList="$sources" -o Dir::Etc::SourceParts=-
+  (cd "$state" && "${apt[@]}" source --download-only "$1" >/dev/null)
+  tar xf "$state/$1"_*.orig.tar.*[^c] --strip-components=1 -C "$2"
+  rm -rf "$state" "$sources"
+}
+
+# Debian's build of elfutils needs glibc 2.34, so the release has its own.
+need_aarch64_toolchain() {
+  [[ $(uname -m) == aarch64 ]] || need_apt qemu-user-static
+  need_conda toolchain-aarch64
+  CONDA_SUBDIR=linux-aarch64 CONDA_OVERRIDE_GLIBC=2.17 need_conda release-libraries-aarch64
+  local libraries=$deps/release-libraries-aarch64 triple=aarch64-conda-linux-gnu source part
+  local record=$libraries/conda-meta/elfutils.json
+  [[ -e $record ]] && return
+  need_apt m4 make
+  say "Building elfutils for aarch64"
+  source=$(mktemp -d)
+  fetch_debian_source elfutils "$source"
+  (
+    cd "$source" || exit
+    export PATH=$deps/toolchain-aarch64/bin:$PATH
+    ./configure --quiet --host=$triple --prefix="$libraries" --disable-{debuginfod,libdebuginfod,nls} \
+      CFLAGS="-O2 -w -I$libraries/include" LDFLAGS="-L$libraries/lib -Wl,-rpath-link,$libraries/lib"
+    for part in lib libelf libcpu backends libebl libdwelf libdwfl libdw config; do
+      make -s -C $part -j "$(nproc)" install
+    done
+    make -s install-pkgincludeHEADERS
+  ) >/dev/null
+  install -D -t "$libraries/elfutils/info/licenses" "$source"/COPYING*
+  # release.py takes each library's licence from its conda record.
+  cat >"$record" <<END
+{"name": "elfutils", "version": "$(sed -n 's/^VERSION = //p' "$source/Makefile")", "license": "LGPL-3.0-or-later",
+ "files": ["lib/libdw.so.1"], "extracted_package_dir": "$libraries/elfutils"}
+END
+  rm -rf "$source"
 }
 
 # Installs the aarch64 wheels of scripts/requirements/$1.txt into .deps/aarch64/$1; further arguments go to pip.
@@ -96,5 +145,5 @@ run_in_aarch64_machine() {
 
 # Configures and builds the folder $1 for aarch64; further arguments go to CMake.
 cross_build_suite() {
-  GOARCH=arm64 build "$1" --toolchain "$PWD/cmake/arch/cross_aarch64.cmake" -DCUDATRACE_TESTS=ON -DCUDATRACE_QUICK_BUILD=ON "${@:2}"
+  GOARCH=arm64 build "$1" --toolchain "$PWD/cmake/arch/cross_aarch64.cmake" -DCUDATRACE_TESTS=ON "${@:2}"
 }

@@ -111,11 +111,12 @@ need_pythons() {
   done
 }
 
-need_toolchain() {
-  is_installed toolchain && [[ -d $deps/toolchain ]] && return
+# Installs scripts/requirements/$1.txt as the environment .deps/$1.
+need_conda() {
+  is_installed "$1" && [[ -d $deps/$1 ]] && return
   conda_command >/dev/null || die "the glibc 2.17 toolchain comes from conda-forge: put micromamba, mamba or conda on PATH"
-  conda_create toolchain --file scripts/requirements/toolchain.txt
-  mark_installed toolchain
+  conda_create "$1" --file "scripts/requirements/$1.txt"
+  mark_installed "$1"
 }
 
 need_test_tools() {

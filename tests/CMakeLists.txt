@@ -7,6 +7,7 @@ target_link_libraries(GTest::gtest INTERFACE sanitizers)
 
 # A cross build's tests run in an emulated machine, or name their emulator themselves.
 unset(CMAKE_CROSSCOMPILING_EMULATOR)
+set_property(TARGET Python3::Interpreter PROPERTY CROSSCOMPILING_EMULATOR)
 
 # A fixture that needs optimisation asks for it.
 set(CMAKE_C_FLAGS_RELEASE "")

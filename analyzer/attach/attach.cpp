@@ -117,12 +117,6 @@ Attachment attach(const AttachRequest& request) {
     return {procfs::reachable_path(pid, trace), true};
   }
   if (pid == getpid()) throw InputError("process {} is this command itself", pid);
-  if (!machine::kCanStopThreads) {
-    throw InputError(
-        "attach does not work on Arm, and process {0} runs on unchanged; {1}. To see where it is now: cudatrace report "
-        "{0}",
-        pid, kOtherWay);
-  }
   TracerProcess helper(pid, request.patience,
                        [&](Tracer& tracer) { tracer.answer(load_at_safe_point(tracer, request)); });
   if (const std::string complaint = helper.answer(); !complaint.empty()) throw_complaint(pid, complaint);

@@ -43,7 +43,7 @@ std::optional<Glimpse> glimpse_by_stopping(AddressSpace& space, const PythonStac
   machine::Registers registers{};
   if (helper.answer().copy(reinterpret_cast<char*>(&registers), sizeof registers) == 0) return std::nullopt;
   return Glimpse{space.unwind(machine::frame_registers(registers)),
-                 python.of_thread(machine::thread_pointer(registers)), std::nullopt, true};
+                 python.of_thread(machine::thread_pointer(space, registers)), std::nullopt, true};
 }
 
 // A sleeping thread is read as it lies. One that keeps waking is believed when it is twice seen at the same place.
@@ -53,7 +53,7 @@ Glimpse glimpse(AddressSpace& space, const PythonStacks& python, pid_t id, MaySt
   constexpr std::chrono::microseconds kBetweenTries(200);
   const uint64_t thread_pointer = thread_pointer_of(space, id);
   // An unknown filter might forbid the calls that finish a transfer.
-  bool may_stop = machine::kCanStopThreads && allowed == MayStop::yes && seccomp::can_be_known(id);
+  bool may_stop = allowed == MayStop::yes && seccomp::can_be_known(id);
   std::optional<Glimpse> doubtful;
   for (int tries = 1; tries <= kTries && procfs::is_alive(id); ++tries) {
     if (const std::optional<Sleeper> sleeper = Sleeper::find(id)) {

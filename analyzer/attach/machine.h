@@ -1,7 +1,7 @@
 // All that attaching knows about the processor. arch/ implements it.
 #pragma once
 
-#include <sys/user.h>
+#include <sys/types.h>
 
 #include <array>
 #include <cstdint>
@@ -11,20 +11,29 @@
 #include <string_view>
 #include <vector>
 
+#include "analyzer/attach/arch/registers.h"
+
 namespace cudatrace {
 class AddressSpace;
-}
+class Tracee;
+}  // namespace cudatrace
 
 namespace cudatrace::machine {
 
-// Whether threads may be stopped with ptrace here. If not, nothing that takes a Registers is called.
-extern const bool kCanStopThreads;
+// `registers` holds those of the thread's last stop, and is brought up to date. Both return whether they succeeded.
+bool read_registers(pid_t thread, bool is_at_call, Registers& registers);
+bool write_registers(pid_t thread, Registers& registers, const Registers& wanted, bool has_handler_to_run);
 
-using Registers = user_regs_struct;
+// Throws InputError where the kernel hides what is needed to undo a stop.
+void check_that_stops_are_harmless();
+
+// Whether the registers of a thread that has just stopped show its system call, and let it be sent anywhere. If not,
+// the thread must be interrupted again, and this may have taken it nearer to such a stop.
+bool settle(const AddressSpace& space, Tracee& thread, bool was_interrupted);
 
 bool runs_native_code(const Registers& registers);  // rather than that of a 32-bit program
 // A thread pointer is what pthread_self() returns. The values of its keys lie less than kThreadBlockSize above it.
-uint64_t thread_pointer(const Registers& registers);
+uint64_t thread_pointer(const AddressSpace& space, const Registers& registers);
 extern const int kThreadBlockSize;
 // Whether glibc keeps a thread's control block at this address.
 bool is_thread_pointer(const AddressSpace& space, uint64_t address);
@@ -48,6 +57,8 @@ std::optional<SystemCall> system_call(const Registers& registers);
 Registers with_system_call(Registers registers, const SystemCall& call);
 // Takes a thread that is coming out of a call back to the instruction that made it, to make this one.
 Registers about_to_call(Registers registers, const SystemCall& call);
+// Winds an interrupted call back as the kernel would.
+Registers registers_to_resume(const Registers& registers);
 
 // The registers from which a stack is unwound. Those that are not known are absent.
 struct FrameRegisters {
@@ -100,20 +111,25 @@ class Trampoline {
     other,
     began,     // it is blocking signals; until then the thread can be put back by its registers alone
     answered,  // complaint() is valid
-    ending,    // it is unblocking signals, and only the general registers remain to be restored
+    ending,    // only the signal mask and the general registers remain to be restored
   };
 
   static std::string_view code();
-  // The code and its input, in whole words. It works at any address.
-  static std::string image(const Registers& from, const RemoteCall& call);
+  static bool can_borrow(const Registers& registers);
 
   explicit Trampoline(uint64_t address) : address_(address) {}
 
+  // The code and its input, in whole words. Nothing where the thread's own code is out of reach from this address.
+  [[nodiscard]] std::optional<std::string> image(const Registers& from, const RemoteCall& call) const;
   [[nodiscard]] Registers entered_from(Registers registers) const;
   [[nodiscard]] Stage stage(const Registers& registers) const;
   static uint64_t complaint(const Registers& registers);  // the address of the loader's or the function's, or 0
+  // Takes a thread that has been stopped after the `ending` call, and leaves only its registers to be restored.
+  static void unblock_signals(const AddressSpace& space, const Tracee& thread);
 
  private:
+  [[nodiscard]] std::optional<std::string> way_back(const Registers& to) const;  // what follows the code
+
   uint64_t address_;
 };
 

@@ -35,6 +35,10 @@ std::string value_after(const std::vector<std::string>& pieces, const std::strin
 
 int status_number(pid_t pid, std::string_view key) { return std::atoi(status(pid, key).c_str()); }
 
+uint64_t status_mask(pid_t thread, std::string_view key) {
+  return std::strtoull(status(thread, key).c_str(), nullptr, 16);
+}
+
 }  // namespace
 
 int yama_scope() {
@@ -76,8 +80,11 @@ std::string mapped_trace(pid_t pid) {
 
 std::string status(pid_t pid, std::string_view key) { return process_field(pid, "status", key); }
 
-bool has_bit(pid_t thread, std::string_view key, int bit) {
-  return (std::strtoull(status(thread, key).c_str(), nullptr, 16) >> bit & 1) != 0;
+bool has_bit(pid_t thread, std::string_view key, int bit) { return (status_mask(thread, key) >> bit & 1) != 0; }
+
+bool has_signal_to_handle(pid_t thread) {
+  const uint64_t waiting = status_mask(thread, "SigPnd") | status_mask(thread, "ShdPnd");
+  return (waiting & status_mask(thread, "SigCgt") & ~status_mask(thread, "SigBlk")) != 0;
 }
 
 bool is_32_bit(pid_t pid) { return std::ifstream(path_of(pid, "exe")).seekg(EI_CLASS).get() == ELFCLASS32; }

@@ -31,6 +31,8 @@ bool is_32_bit(pid_t pid);
 
 // Whether the thread's status has this bit in a mask, such as "SigCgt".
 bool has_bit(pid_t thread, std::string_view key, int bit);
+// Whether a signal waits that the thread would run a handler for.
+bool has_signal_to_handle(pid_t thread);
 
 bool is_alive(pid_t thread);
 std::vector<pid_t> threads(pid_t pid);  // those that have not ended, the main one first

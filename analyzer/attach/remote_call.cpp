@@ -68,8 +68,9 @@ machine::RemoteCall call_for(const AddressSpace& space, const Tracee& host, cons
   const auto error_number = libc->find("errno");
   const auto pending_error = libc->find("__libc_dlerror_result");
   call.is_slot_from_errno = error_number && pending_error;
-  call.dlerror_slot = call.is_slot_from_errno ? pending_error->address - error_number->address
-                                              : slot_of_keyed_dlerror(space, machine::thread_pointer(host.registers()));
+  call.dlerror_slot = call.is_slot_from_errno
+                          ? pending_error->address - error_number->address
+                          : slot_of_keyed_dlerror(space, machine::thread_pointer(space, host.registers()));
   return call;
 }
 
@@ -80,21 +81,28 @@ struct Room {
 
 // The code of a file ends short of the end of its last page, and nothing uses the rest. The search starts with the
 // files that were loaded first, since those are never unloaded.
-Room place_trampoline(const AddressSpace& space, const Tracee& host, const std::string& image) {
+// Nothing when the thread is for now too far from all such room.
+std::optional<Room> place_trampoline(const AddressSpace& space, const Tracee& host, const machine::RemoteCall& call) {
   const auto page_size = static_cast<uint64_t>(getpagesize());
   const std::vector<procfs::Mapping> mappings = procfs::mappings(space.pid());
   const std::vector<LoadedFile> files = space.files();
+  bool is_any_out_of_reach = false;
   for (auto file = files.rbegin(); file != files.rend(); ++file) {
     const uint64_t place = (file->end_of_code() + sizeof(uint64_t)) & ~(sizeof(uint64_t) - 1);
+    const std::optional<std::string> image = Trampoline(place).image(host.registers(), call);
     const auto ends_there = [&](const procfs::Mapping& mapping) {
       const uint64_t room = mapping.end - place;
-      return mapping.executable && mapping.path.starts_with('/') && room < page_size && room >= image.size();
+      return mapping.executable && mapping.path.starts_with('/') && room < page_size &&
+             (!image || room >= image->size());
     };
     if (std::ranges::none_of(mappings, ends_there)) continue;
-    Room room{place, space.read(place, image.size())};
+    is_any_out_of_reach = is_any_out_of_reach || !image;
+    if (!image) continue;
+    Room room{place, space.read(place, image->size())};
     // A trampoline whose tracer was killed may still be in use.
-    if (!room.bytes_before.starts_with(Trampoline::code()) && host.write(place, image)) return room;
+    if (!room.bytes_before.starts_with(Trampoline::code()) && host.write(place, *image)) return room;
   }
+  if (is_any_out_of_reach) return std::nullopt;
   throw InputError("the code of process {} has no spare room or cannot be written; {}", space.pid(), kOtherWay);
 }
 
@@ -150,7 +158,7 @@ std::optional<std::string> follow(Tracer& tracer, Standstill& standstill, Tracee
     }
     host.step();
   }
-  host.stop(Deadline::max());
+  if (host.stop(Deadline::max())) Trampoline::unblock_signals(tracer.space(), host);
   return complaint;
 }
 
@@ -160,14 +168,17 @@ std::optional<std::string> load_shim(Tracer& tracer, Standstill& standstill, Tra
                                      const AttachRequest& request) {
   const AddressSpace& space = tracer.space();
   const machine::Registers original = host.registers();
-  const Room room = place_trampoline(space, host, Trampoline::image(original, call_for(space, host, request)));
-  const Trampoline trampoline(room.address);
-  if (!host.set_registers(trampoline.entered_from(original))) return std::nullopt;
-  std::optional<std::string> complaint = follow(tracer, standstill, host, trampoline, deadline_in(request.patience));
+  const std::optional<Room> room = place_trampoline(space, host, call_for(space, host, request));
+  if (!room) return std::nullopt;
+  const Trampoline trampoline(room->address);
+  // A signal that came while the thread was held must interrupt the program's own call.
+  std::optional<std::string> complaint;
+  if (!procfs::has_signal_to_handle(host.id()) && host.set_registers(trampoline.entered_from(original)))
+    complaint = follow(tracer, standstill, host, trampoline, deadline_in(request.patience));
   // The trampoline could do this too, but only the kernel can let a signal that came meanwhile interrupt the call in
   // which the thread was asleep.
   const bool may_return = !complaint || trampoline.stage(host.registers()) == Trampoline::Stage::ending;
-  if (may_return && host.set_registers(original)) static_cast<void>(host.write(room.address, room.bytes_before));
+  if (may_return && host.set_registers(original)) static_cast<void>(host.write(room->address, room->bytes_before));
   return complaint;
 }
 

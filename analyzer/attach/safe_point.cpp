@@ -14,6 +14,8 @@ bool is_named(std::string_view path, std::initializer_list<std::string_view> pre
   return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return base_name(path).starts_with(prefix); });
 }
 
+bool is_in_vdso(const NativeFrame& frame) { return frame.file && is_named(frame.file->path(), {"[vdso"}); }
+
 // A thread that waits for one lock may hold another. glibc's conditions and semaphores wait in other ways, or for 0.
 bool waits_for_lock(const machine::SystemCall& call) {
   return call.number == SYS_futex && (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
@@ -52,6 +54,8 @@ Safety SafePoints::judge(std::span<const NativeFrame> frames, const std::optiona
       return frames[i].address - function.address < function.size;
     };
     if (file.part == Part::loader || std::ranges::any_of(file.forbidding_functions, holds)) return Safety::forbids;
+    // The vDSO calls nothing, but on some processors a handler returns to it, and no tables lead further.
+    if (i > 0 && is_in_vdso(frames[i]) && !is_in_vdso(frames[i - 1])) ++calls_out_of_libc;
     if (file.part == Part::libc && innermost_in_libc == i) ++innermost_in_libc;
     if (file.part == Part::libc && inner != Part::libc) ++calls_out_of_libc;
     is_in_allocator = is_in_allocator || file.part == Part::allocator;

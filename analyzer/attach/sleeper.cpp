@@ -121,7 +121,7 @@ bool Sleeper::has_run() const {
   return position_of(thread_).starts_with("running") || count_of_sleeps(thread_) != sleeps_;
 }
 
-bool Sleeper::woke_only_to_stop() const { return count_of_sleeps(thread_) <= sleeps_ + 1; }
+bool Sleeper::woke_only_to_stop(int stops) const { return count_of_sleeps(thread_) <= sleeps_ + stops; }
 
 // That clock differs between processors, so it is read by running on the thread's. It leaves out the time of
 // interrupts, and so never makes a sleep seem longer than it was.

@@ -26,8 +26,9 @@ class Sleeper {
 
   // What was read of the thread is true only if it has not run since it was found.
   [[nodiscard]] bool has_run() const;
-  // Whether a thread that has since been stopped went from this sleep straight into the stop.
-  [[nodiscard]] bool woke_only_to_stop() const;
+  // Whether a thread that has since been stopped went from this sleep straight into its stops, each of which counts as
+  // one.
+  [[nodiscard]] bool woke_only_to_stop(int stops) const;
 
   // When it fell asleep, at the latest. Nothing where the scheduler does not say.
   [[nodiscard]] std::optional<std::chrono::steady_clock::time_point> asleep_since() const;

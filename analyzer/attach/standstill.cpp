@@ -96,7 +96,7 @@ Tracee* Standstill::hold_in_timed_wait(pid_t thread, const Sleeper& sleeper, con
                                        bool may_change_argument) {
   const auto start = sleeper.asleep_since();
   Tracee* tracee = start && !sleeper.has_run() ? hold(thread) : nullptr;
-  if (tracee != nullptr && sleeper.woke_only_to_stop()) {
+  if (tracee != nullptr && sleeper.woke_only_to_stop(1 + tracee->stops_at_calls())) {
     tracee->keep_timeout({timeout, *start + timeout.length, may_change_argument});
   }
   return tracee;
@@ -113,8 +113,9 @@ Safety Standstill::safety_of(const Tracee& thread) {
   const Safety safety =
       safe_points_.judge(space.unwind(machine::frame_registers(registers)), machine::system_call(registers));
   // A thread that a runtime started without glibc cannot run glibc's code.
-  const bool is_foreign = !machine::is_thread_pointer(space, machine::thread_pointer(registers));
-  return safety == Safety::safe && is_foreign ? Safety::unsafe : safety;
+  const bool is_foreign = !machine::is_thread_pointer(space, machine::thread_pointer(space, registers));
+  return safety == Safety::safe && (is_foreign || !machine::Trampoline::can_borrow(registers)) ? Safety::unsafe
+                                                                                               : safety;
 }
 
 // A thread in any other timed wait is the last resort, because it has to stay traced until that wait ends.

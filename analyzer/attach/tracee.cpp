@@ -1,11 +1,8 @@
 #include "analyzer/attach/tracee.h"
 
-#include <elf.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,6 +10,7 @@
 #include <utility>
 
 #include "analyzer/attach/procfs.h"
+#include "analyzer/attach/ptrace.h"
 #include "analyzer/attach/seccomp.h"
 #include "analyzer/attach/transfers.h"
 #include "analyzer/support/error.h"
@@ -23,15 +21,6 @@ namespace {
 constexpr int kSystemCallTrap = SIGTRAP | 0x80;
 // This is PTRACE_EVENT_STOP, which the headers of glibc 2.17 lack.
 constexpr int kStopEvent = 128;
-
-bool trace(int request, pid_t thread, uint64_t address = 0, uint64_t data = 0) {
-  return syscall(SYS_ptrace, request, thread, address, data) == 0;
-}
-
-bool transfer_registers(int request, pid_t thread, machine::Registers& registers) {
-  iovec place{&registers, sizeof registers};
-  return trace(request, thread, NT_PRSTATUS, reinterpret_cast<uint64_t>(&place));
-}
 
 }  // namespace
 
@@ -44,7 +33,8 @@ void wait_for_any_tracee() {
 }
 
 Tracee::Tracee(const AddressSpace& space, pid_t thread) : space_(space), id_(thread) {
-  if (trace(PTRACE_SEIZE, id_, 0, PTRACE_O_TRACESYSGOOD)) return;
+  machine::check_that_stops_are_harmless();
+  if (request_ptrace(PTRACE_SEIZE, id_, 0, PTRACE_O_TRACESYSGOOD)) return;
   // A thread that is ending is refused in the same words as one that may not be traced.
   if (errno != ESRCH && procfs::is_alive(id_)) {
     throw InputError("{}", procfs::why_tracing_is_refused(id_));
@@ -55,11 +45,11 @@ Tracee::Tracee(const AddressSpace& space, pid_t thread) : space_(space), id_(thr
 bool Tracee::stop(Deadline deadline) {
   while (!has_ended()) {
     // Any other kind of stop uses up the request.
-    trace(PTRACE_INTERRUPT, id_);
-    if (state_ == State::stopped) resume(PTRACE_CONT);
+    request_ptrace(PTRACE_INTERRUPT, id_);
+    if (state_ == State::stopped) step();
     const Event event = wait(deadline);
     if (event == Event::timed_out) return false;
-    if (event != Event::stopped) continue;
+    if (has_ended() || !machine::settle(space_, *this, event == Event::stopped)) continue;
     // A stop makes a few calls fail, epoll_wait among them, and a program that handles no signals does not expect it.
     // Others go on through restart_syscall, which a seccomp filter may kill for.
     auto call = machine::system_call(registers_);
@@ -73,10 +63,8 @@ bool Tracee::stop(Deadline deadline) {
   return false;
 }
 
-void Tracee::step() { resume(PTRACE_SYSCALL); }
-
-void Tracee::resume(int request) {
-  trace(request, id_, 0, std::exchange(signal_, 0));
+void Tracee::step() {
+  request_ptrace(PTRACE_SYSCALL, id_, 0, std::exchange(signal_, 0));
   state_ = State::running;
 }
 
@@ -92,13 +80,17 @@ Tracee::Event Tracee::wait(Deadline deadline) {
 }
 
 Tracee::Event Tracee::note_stop(int status) {
-  state_ = transfer_registers(PTRACE_GETREGSET, id_, registers_) ? State::stopped : State::ended;
+  const bool is_at_call = WSTOPSIG(status) == kSystemCallTrap;
+  state_ = machine::read_registers(id_, is_at_call, registers_) ? State::stopped : State::ended;
   if (has_ended()) return Event::ended;
   if (status >> 16 == kStopEvent) {
     is_suspended_ = WSTOPSIG(status) != SIGTRAP;
     return Event::stopped;
   }
-  if (WSTOPSIG(status) == kSystemCallTrap) return Event::system_call;
+  if (is_at_call) {
+    ++stops_at_calls_;
+    return Event::system_call;
+  }
   signal_ = WSTOPSIG(status);
   return Event::signal;
 }
@@ -111,20 +103,16 @@ bool Tracee::let_go() {
     carry_on();
   }
   while (state_ == State::running) {
-    if (is_inside_call_ && is_time_up()) trace(PTRACE_INTERRUPT, id_);
+    if (is_inside_call_ && is_time_up()) request_ptrace(PTRACE_INTERRUPT, id_);
     const Event event = final_registers_ ? wait(at_once) : Event::timed_out;
     if (event == Event::timed_out) return false;
     carry_on_after(event);
   }
-  if (state_ == State::stopped && set_registers(*final_registers_)) trace(PTRACE_DETACH, id_, 0, signal_);
+  if (state_ == State::stopped && set_registers(*final_registers_)) request_ptrace(PTRACE_DETACH, id_, 0, signal_);
   return true;
 }
 
-// Job control and a signal with a handler would have ended the call anyway. An ignored signal interrupts it only
-// because the thread is traced.
-bool Tracee::would_be_interrupted() const {
-  return is_suspended_ || (signal_ != 0 && procfs::has_bit(id_, "SigCgt", signal_ - 1));
-}
+bool Tracee::has_handler_to_run() const { return signal_ != 0 && procfs::has_bit(id_, "SigCgt", signal_ - 1); }
 
 // Starts the call that does what is left of the program's, if the kernel would not do that by itself.
 void Tracee::carry_on() {
@@ -167,15 +155,14 @@ void Tracee::carry_on_after(Event event) {
 }
 
 bool Tracee::set_registers(const machine::Registers& registers) {
-  registers_ = registers;
-  return transfer_registers(PTRACE_SETREGSET, id_, registers_);
+  return machine::write_registers(id_, registers_, registers, has_handler_to_run());
 }
 
 bool Tracee::write(uint64_t address, std::string_view words) const {
   for (size_t at = 0; at < words.size(); at += sizeof(uint64_t)) {
     uint64_t word = 0;
     words.copy(reinterpret_cast<char*>(&word), sizeof word, at);
-    if (!trace(PTRACE_POKEDATA, id_, address + at, word)) return false;
+    if (!request_ptrace(PTRACE_POKEDATA, id_, address + at, word)) return false;
   }
   return true;
 }

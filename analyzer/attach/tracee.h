@@ -42,6 +42,10 @@ class Tracee {
   [[nodiscard]] pid_t id() const { return id_; }
   [[nodiscard]] bool has_ended() const { return state_ == State::ended; }
   [[nodiscard]] bool is_suspended() const { return is_suspended_; }  // by job control, with its whole process
+  // Job control and a signal with a handler would have ended its call anyway. An ignored signal interrupts it only
+  // because the thread is traced.
+  [[nodiscard]] bool would_be_interrupted() const { return is_suspended_ || has_handler_to_run(); }
+  [[nodiscard]] int stops_at_calls() const { return stops_at_calls_; }
 
   // Brings it to a stop from which it can be sent anywhere. False when it ends or the deadline passes first.
   bool stop(Deadline deadline);
@@ -63,10 +67,9 @@ class Tracee {
  private:
   enum class State { running, stopped, ended };
 
-  void resume(int request);
   Event note_stop(int status);
 
-  [[nodiscard]] bool would_be_interrupted() const;
+  [[nodiscard]] bool has_handler_to_run() const;
   void carry_on();
   void carry_on_after(Event event);
   [[nodiscard]] bool is_time_up() const { return timeout_ && has_passed(timeout_->end); }
@@ -76,6 +79,7 @@ class Tracee {
   State state_ = State::running;
   bool is_suspended_ = false;
   int signal_ = 0;
+  int stops_at_calls_ = 0;
   machine::Registers registers_{};
   std::optional<RunningTimeout> timeout_;
   std::optional<machine::Registers> final_registers_;  // those that the program will see, once let_go() has begun

@@ -32,11 +32,6 @@ MessageFilter::MessageFilter(const Report& report, Messages level) : level_(leve
       if (word.empty() || !std::ranges::all_of(word, is_word_character)) continue;
       is_digit(word.front()) ? learn_code(word) : known_.add_phrase(word);
     }
-    // These two may rest on an exception that speaks of a NaN.
-    if (finding.cause.id == "nan-origin" || finding.cause.id == "uninitialized-read") {
-      for (const char* word : {"nan", "nans", "isnan", "finite", "isfinite", "nonfinite", "infinite"})
-        known_.add_phrase(word);
-    }
     for (const Fix& fix : finding.fixes) commands_ += fix.command + '\n';
   }
 }

@@ -2,6 +2,7 @@
 
 #include <pwd.h>
 #include <unistd.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <cstdlib>

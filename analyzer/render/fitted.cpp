@@ -140,7 +140,7 @@ class Shrinker {
 std::string render_within(Report report, Format format, size_t limit) {
   using Json = nlohmann::ordered_json;
   // A scheduler acts on the verdict, which must stay that of the whole report.
-  const Json verdict = Json::parse(render(report, Format::json))["verdict"];
+  const Json verdict = format == Format::json ? Json::parse(render(report, format))["verdict"] : Json();
   const auto write = [&] {
     if (format != Format::json) return render(report, format);
     Json json = Json::parse(render(report, format));

@@ -61,7 +61,7 @@ def test_a_crash_in_a_leaf_has_its_callers(box, machine, name):
     ("name", "words"),
     [
         ("calls_null", r"jumped to address 0x0(.|\n)*calls_null_body"),
-        ("runs_an_illegal_instruction", r"SIGTRAP(.|\n)*runs_an_illegal_instruction_body"),
+        ("traps", r"SIGTRAP(.|\n)*traps_body"),
         ("overflows", r"stack overflowed(.|\n)*recurse"),
         ("overflows_on_a_thread", r"stack overflowed(.|\n)*recurse"),
         ("frees_twice", r"aborted(.|\n)*native.cpp"),

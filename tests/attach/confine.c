@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "analyzer/attach/shim_system_calls.h"
+#include "tests/arch/machine.h"
 #include "tests/attach/program.h"
 
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
@@ -30,8 +31,7 @@ int main(int argc, char** argv) {
             ON(syslog, SECCOMP_RET_ERRNO | EPERM) ON(clone3, SECCOMP_RET_ERRNO | ENOSYS) ON(reboot, SECCOMP_RET_KILL));
   }
   if (strcmp(filter, "least") == 0) {
-    INSTALL(SECCOMP_RET_TRAP,
-            CUDATRACE_SHIM_SYSTEM_CALLS(ALLOW) ALLOW(execve) ALLOW(arch_prctl) ALLOW(set_tid_address));
+    INSTALL(SECCOMP_RET_TRAP, CUDATRACE_SHIM_SYSTEM_CALLS(ALLOW) ALLOW(execve) CALLS_OF_THE_LOADER(ALLOW));
   }
   execvp(argv[2], argv + 2);
   return 127;

@@ -81,14 +81,14 @@ def test_a_blocked_write_is_left_alone(box):
     assert "write_much" in box.cudatrace("report", program.pid).out
     assert_refused(box.cudatrace("attach", program.pid, "--timeout", 1), "no safe point.*blocked write")
     assert counts_of_sleeps(program) == before
-    assert_unharmed(program, bytes(1 << 20))
+    assert_unharmed(program, bytes(4 << 20))
 
 
 def test_another_thread_stands_in_for_one_that_writes(box):
     program = box.start_ready([WAITS, "write_in_thread"])
     wait_until_asleep(program)
     box.attach(program)
-    assert_unharmed(program, bytes(1 << 20))
+    assert_unharmed(program, bytes(4 << 20))
 
 
 def test_an_event_loop_keeps_what_is_left_of_its_timeout(box):

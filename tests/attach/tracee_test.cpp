@@ -5,11 +5,13 @@
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -27,7 +29,8 @@
 namespace cudatrace {
 namespace {
 
-constexpr ssize_t kSize = 1 << 20;
+// A socket takes 17 pages at once from sendfile.
+const ssize_t kSize = std::max(1 << 20, 64 * getpagesize());
 
 std::string random_bytes() {
   std::mt19937 random(1);
@@ -79,6 +82,7 @@ Ends ends_of(const std::string& kind) {
   std::array<int, 2> ends{-1, -1};
   if (kind == "pipe") {
     EXPECT_EQ(pipe(ends.data()), 0);
+    fcntl(ends[1], F_SETPIPE_SZ, 64 << 10);  // Where pages are large, it would hold everything.
   } else if (kind == "socket") {
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data());
   } else {
@@ -102,7 +106,8 @@ std::string read_all(Ends& ends) {
 }
 
 std::array<iovec, 4> in_pieces(std::string& bytes) {
-  return {{{bytes.data(), 3}, {nullptr, 0}, {&bytes[3], kSize / 2}, {&bytes[3 + kSize / 2], kSize / 2 - 3}}};
+  const size_t half = bytes.size() / 2;
+  return {{{bytes.data(), 3}, {nullptr, 0}, {&bytes[3], half}, {&bytes[3 + half], half - 3}}};
 }
 
 TEST(Tracee, OutputThatAStopCutShortIsFinished) {
@@ -132,6 +137,7 @@ TEST(Tracee, OutputThatAStopCutShortIsFinished) {
        }}};
   for (const auto& way : ways) {
     SCOPED_TRACE(way.first);
+    if (way.first == "socket splice" && fcntl(ends_of("pipe").writer.number(), F_SETPIPE_SZ, kSize) < 0) continue;
     Ends ends = ends_of(way.first.substr(0, way.first.find(' ')));
     const Child child([&] { return way.second(ends.writer.number()) == kSize; });
     child.stop_briefly();
@@ -184,6 +190,44 @@ TEST(Tracee, AHandledSignalStillCutsATransferShort) {
   child.wait_until_asleep();
   kill(child.pid(), SIGUSR1);
   EXPECT_TRUE(child.succeeds());
+}
+
+// The thread is then at the very place where a stop would have left it, with the result that a stop would have caused.
+TEST(Tracee, ACallThatAHandlerCutShortStaysSoWhenTheStopComesAsItReturns) {
+  static volatile uint64_t may_return = 0;
+  static int output = -1;
+  const auto handler = [](int) {
+    while (may_return == 0) usleep(1000);
+    static_cast<void>(!dup(output));  // The result is left in the register of a first argument.
+  };
+  const std::string bytes = random_bytes();
+  std::string signal_stack(1 << 17, '\0');
+  for (const int flags : {0, SA_ONSTACK}) {
+    Ends ends = ends_of("pipe");
+    output = ends.writer.number();
+    const Child child([&] {
+      const stack_t stack{.ss_sp = signal_stack.data(), .ss_size = signal_stack.size()};
+      struct sigaction action {};
+      action.sa_handler = handler;
+      action.sa_flags = flags;
+      sigaltstack(&stack, nullptr);
+      sigaction(SIGUSR1, &action, nullptr);
+      return write(output, bytes.data(), kSize) == fcntl(output, F_GETPIPE_SZ);
+    });
+    child.wait_until_asleep();
+    kill(child.pid(), SIGUSR1);
+    while (!procfs::has_bit(child.pid(), "SigBlk", SIGUSR1 - 1)) std::this_thread::yield();
+    child.stop_briefly([&](Tracer&, Tracee& thread) {
+      if (!thread.write(reinterpret_cast<uint64_t>(&may_return), "1")) return;
+      do {
+        thread.step();
+        thread.wait(Deadline::max());
+      } while (machine::system_call(thread.registers()).value_or(machine::SystemCall{}).number != SYS_rt_sigreturn);
+      thread.stop(Deadline::max());
+    });
+    EXPECT_LT(std::ssize(read_all(ends)), kSize) << flags;
+    EXPECT_TRUE(child.succeeds()) << flags;
+  }
 }
 
 TEST(Tracee, ARepeatedWaitEndsWhenItsTimeIsUp) {

@@ -92,7 +92,7 @@ static void time_out_again_and_again(const char* how) {
   } while (!input_is_closed(0));
 }
 
-static char big[1 << 20];
+static char big[4 << 20];
 
 static void* write_much(void* unused) {
   REQUIRE(write(1, big, sizeof big) == sizeof big);

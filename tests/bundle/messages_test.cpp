@@ -93,15 +93,15 @@ TEST(Messages, AWorkersExceptionKeepsItsGist) {
   EXPECT_EQ(report_on(opened(bundle)).ending.value().raised.at(0).message, "'a'");
 }
 
-TEST(Messages, TheWordThatANansOriginRestsOnStays) {
-  Finding finding(kUnknownCause, Confidence::likely, "");
-  const auto kept = [&] {
-    return MessageFilter({.findings = {finding}}, Messages::known).known_part("patient 7 has a NaN");
-  };
-  EXPECT_FALSE(contains(kept(), "NaN"));
-  finding.cause.id = "nan-origin";
-  EXPECT_PRED2(contains, kept(), "NaN");
-  EXPECT_FALSE(contains(kept(), "patient"));
+TEST(Messages, AWithheldExceptionStillSpeaksOfANan) {
+  for (const char* message : {"patient 7 has a NaN", "patient 7 failed the finiteness test"}) {
+    Story story;
+    raise_exception(story.start(), "ValueError", message);
+    const Bundle bundle = bundle_of({story.exit(1).input()}, {.messages = Messages::known});
+    const std::string kept = report_on(opened(bundle)).ending.value().raised.at(0).message;
+    EXPECT_TRUE(topics_of(kept).has(Topic::nan)) << kept;
+    EXPECT_FALSE(contains(kept, "patient"));
+  }
 }
 
 TEST(Messages, LeavingThemOutChangesNoCause) {

@@ -39,6 +39,7 @@ volatile int zero = 0;
 int* make_field() { return reinterpret_cast<int*>(allocate(4096)); }
 void read_cell(const volatile int* cells) { std::printf("%d\n", cells[3]); }
 void write_cell(volatile int* cells) { cells[3] = 1; }
+void run_illegal_instruction() { asm volatile(ILLEGAL_INSTRUCTION); }
 void divide() { std::printf("%d\n", getpid() / zero); }
 
 int recurse(int depth) {
@@ -163,7 +164,7 @@ void reads_freed(CUresult (*make)(void**), CUresult (*release)(void*)) {
 
 PROGRAM(forks_a_child_that_crashes) {
   const pid_t child = fork();
-  if (child == 0) divide();
+  if (child == 0) run_illegal_instruction();
   int status = 0;
   waitpid(child, &status, 0);
   std::printf("%d\n", WTERMSIG(status));
@@ -210,7 +211,9 @@ PROGRAM(calls_null) { reinterpret_cast<void (*)()>(null_table)(); }
 
 PROGRAM(divides_by_zero) { divide(); }
 
-PROGRAM(runs_an_illegal_instruction) { __builtin_trap(); }
+PROGRAM(runs_an_illegal_instruction) { run_illegal_instruction(); }
+
+PROGRAM(traps) { __builtin_trap(); }
 
 PROGRAM(frees_twice) {
   void* volatile block = std::malloc(64);
@@ -277,14 +280,14 @@ PROGRAM(handler_raises_on_a_small_stack) {
   read_cell(make_field());
 }
 
-PROGRAM(divides_with_a_tiny_signal_stack) {
+PROGRAM(crashes_with_a_tiny_signal_stack) {
   use_small_signal_stack(2048);
-  divide();
+  run_illegal_instruction();
 }
 
-PROGRAM(divides_with_a_damaged_environment) {
+PROGRAM(crashes_with_a_damaged_environment) {
   environ = reinterpret_cast<char**>(8);
-  divide();
+  run_illegal_instruction();
 }
 
 PROGRAM(sends_itself_a_fault) {

@@ -28,6 +28,10 @@ def python(*words, interpreter=sys.executable, options=()):
     return [interpreter, "-S", *options, HERE / "programs.py", *words]
 
 
+def only_on(processor):
+    return pytest.mark.skipif(os.uname().machine != processor, reason=f"only {processor} has this fault")
+
+
 def line_of(text):
     return 1 + (HERE / "native.cpp").read_text().partition(text)[0].count("\n")
 
@@ -83,13 +87,14 @@ def test_freed_device_memory_is_only_likely(box):
             rf"read address 0xc.*\s+at +\S*read_cell.* native.cpp:{line_of('void read_cell')}\n",
         ),
         ("calls_null", r"jumped to address 0x0(.|\n)* main "),
-        ("divides_by_zero", r"SIGFPE.*division by zero(.|\n)*divide"),
+        pytest.param("divides_by_zero", r"SIGFPE.*division by zero(.|\n)*divide", marks=only_on("x86_64")),
+        ("traps", r"SIG(ILL|TRAP)(.|\n)*traps_body"),
         ("runs_an_illegal_instruction", "SIGILL"),
         ("overflows", r"stack overflowed(.|\n)*recurse"),
         ("overflows_on_a_thread", r"stack overflowed(.|\n)*recurse"),
         ("overflows_with_no_stack_for_its_handler", "stack overflowed"),
-        ("divides_with_a_tiny_signal_stack", "SIGFPE"),
-        ("divides_with_a_damaged_environment", "SIGFPE"),
+        ("crashes_with_a_tiny_signal_stack", "SIGILL"),
+        ("crashes_with_a_damaged_environment", "SIGILL"),
         ("sends_itself_a_fault", "SIGBUS"),
         ("chains_to_what_the_kernel_had", "SIGSEGV"),
     ],
@@ -143,7 +148,9 @@ def signal_in_core(core):
     return number, code, address % 4096 if code > 0 else 0, place % 4096
 
 
-@pytest.mark.parametrize("name", ["reads_null", "divides_by_zero", "frees_twice", "sends_itself_a_fault"])
+@pytest.mark.parametrize(
+    "name", ["reads_null", "runs_an_illegal_instruction", "traps", "frees_twice", "sends_itself_a_fault"]
+)
 def test_the_core_file_shows_the_same_signal_and_place(box, name):
     box.next_trace()
     seen = []

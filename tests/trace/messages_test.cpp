@@ -13,8 +13,14 @@ TEST(Messages, APathIsAboutNothing) {
   EXPECT_EQ(names_of(topics_of("in /opt/app\nCUDA out of memory")), "the GPU, CUDA, memory");
 }
 
+TEST(Messages, NanIsAWholeWord) {
+  EXPECT_EQ(names_of(topics_of("NaN in the loss")), "a NaN");
+  EXPECT_EQ(names_of(topics_of("3 nanoseconds for a banana")), "");
+}
+
 TEST(Messages, TheNameOfEachTopicHasThatTopicAndNoUnrelatedOne) {
-  for (const Topic topic : {Topic::gpu, Topic::cuda, Topic::nccl, Topic::memory, Topic::fork, Topic::build}) {
+  for (const Topic topic :
+       {Topic::gpu, Topic::cuda, Topic::nccl, Topic::memory, Topic::fork, Topic::build, Topic::nan}) {
     Topics topics;
     topics.set(static_cast<size_t>(topic));
     if (topic == Topic::cuda || topic == Topic::nccl) topics.set(static_cast<size_t>(Topic::gpu));

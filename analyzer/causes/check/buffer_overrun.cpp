@@ -79,7 +79,8 @@ const PointerArgument* only_short_argument(const Process& process, const Suspect
   const PointerArgument* found = nullptr;
   for (const PointerArgument* pointer : arrays) {
     const std::optional<Reach> reach = now ? reach_of(process, *now, *pointer) : std::nullopt;
-    bool is_short = reach.has_value();
+    if (!reach) continue;
+    bool is_short = true;
     bool has_had_another_size = false;
     for (const Launch& launch : earlier) {
       const std::optional<Reach> before = is_short ? reach_of(process, launch, *pointer) : std::nullopt;

@@ -235,17 +235,11 @@ Diagnosis began_in_arithmetic(const CheckView& view, std::string_view outcome) {
 
 bool ended_on_nan(const Process& process, Time tested) {
   const RaisedChain* raised = ending_of(process).raised;
-  const auto speaks_of_nan = [](const Raised& it) {
-    const auto is_nan = [](const std::string& word) {
-      return word == "nan" || word == "nans" || contains_any(word, {"finite", "isnan"});
-    };
-    return std::ranges::any_of(words_in(it.message), is_nan);
-  };
   // A test or a notebook's cell can end on it while the process goes on.
   const auto ended_task = [&](const RaisedChain& chain) {
-    return chain[0].scope == Raised::Scope::task && chain[0].time > tested && std::ranges::any_of(chain, speaks_of_nan);
+    return chain[0].scope == Raised::Scope::task && chain[0].time > tested && speaks_of(chain, Topic::nan);
   };
-  return (raised != nullptr && std::ranges::any_of(*raised, speaks_of_nan)) ||
+  return (raised != nullptr && speaks_of(*raised, Topic::nan)) ||
          std::ranges::any_of(process.peer().endings.raised, ended_task);
 }
 

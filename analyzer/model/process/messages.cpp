@@ -13,17 +13,18 @@ namespace {
 
 struct TopicRow {
   std::string_view name;
-  std::string_view parts;  // Any word that holds one of these is about the topic.
+  std::string_view parts;  // A text that holds one of these is about the topic. A space stands for the edge of a word.
 };
 
 // In the order of Topic.
 constexpr TopicRow kTopics[] = {
-    {"the GPU", "cuda gpu nvidia nvrtc nvcc ptx cubin nccl cudnn cublas cufft cusolver cusparse curand device driver"},
+    {"the GPU", "cuda|gpu|nvidia|nvrtc|nvcc|ptx|cubin|nccl|cudnn|cublas|cufft|cusolver|cusparse|curand|device|driver"},
     {"CUDA", "cuda"},
     {"NCCL", "nccl"},
-    {"memory", "memory alloc exhausted"},
+    {"memory", "memory|alloc|exhausted"},
     {"a forked child", "forked"},
-    {"a build", "compil build ninja process"},
+    {"a build", "compil|build|ninja|process"},
+    {"a NaN", " nan | nans |isnan|finite"},
 };
 
 }  // namespace
@@ -44,11 +45,11 @@ std::vector<std::string> words_in(std::string_view text) {
 }
 
 Topics topics_of(std::string_view text) {
-  const std::string words = joined(words_in(text), " ");
+  const std::string words = ' ' + joined(words_in(text), " ") + ' ';
   Topics topics;
   for (size_t i = 0; i < std::size(kTopics); ++i) {
     topics[i] =
-        std::ranges::any_of(split(kTopics[i].parts, ' '), [&](std::string_view part) { return contains(words, part); });
+        std::ranges::any_of(split(kTopics[i].parts, '|'), [&](std::string_view part) { return contains(words, part); });
   }
   return topics;
 }

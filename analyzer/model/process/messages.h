@@ -9,7 +9,7 @@
 
 namespace cudatrace {
 
-enum class Topic : uint8_t { gpu, cuda, nccl, memory, fork, build };
+enum class Topic : uint8_t { gpu, cuda, nccl, memory, fork, build, nan };
 
 struct Topics : std::bitset<8> {
   bool has(Topic topic) const { return test(static_cast<size_t>(topic)); }

@@ -21,20 +21,6 @@ std::vector<uint64_t> follow_records(const AddressSpace& space, uint64_t record)
 
 }  // namespace
 
-const int kDwarfStackPointer = 31;
-const int kDwarfFramePointer = 29;
-
-// Here the thread-local variables lie above glibc's block too.
-const int kThreadBlockSize = 4352;
-
-// The block does not point to itself, but the head of its list of robust mutexes does while that list is empty.
-bool is_thread_pointer(const AddressSpace& space, uint64_t address) {
-  constexpr int kRobustList = 224;
-  return address != 0 && space.field<uint64_t>(address, kRobustList) == address + kRobustList;
-}
-
-std::map<int, uint64_t> argument_registers(const SystemCall& /*call*/) { return {}; }
-
 // The instruction is xpaclri, which a processor that cannot sign takes for a hint.
 uint64_t without_signature(uint64_t word) {
   register uint64_t link asm("x30") = word;

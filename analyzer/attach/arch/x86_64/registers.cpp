@@ -1,39 +1,41 @@
+#include <elf.h>
+#include <sys/ptrace.h>
+
 #include "analyzer/attach/address_space.h"
 #include "analyzer/attach/machine.h"
+#include "analyzer/attach/ptrace.h"
 
 namespace cudatrace::machine {
-namespace {
 
-// The kernel's other private results for a call that it will repeat.
-constexpr long kRepeat = -512;
-constexpr long kRepeatAlways = -513;
-constexpr long kResume = -516;
-
-}  // namespace
-
-const bool kCanStopThreads = true;
 const int kThreadBlockSize = 2304;
 const int kDwarfStackPointer = 7;
 const int kDwarfFramePointer = 6;
+
+bool read_registers(pid_t thread, bool /*is_at_call*/, Registers& registers) {
+  return transfer_register_set(PTRACE_GETREGSET, thread, NT_PRSTATUS, registers) != 0;
+}
+
+bool write_registers(pid_t thread, Registers& registers, const Registers& wanted, bool /*has_handler_to_run*/) {
+  registers = wanted;
+  return transfer_register_set(PTRACE_SETREGSET, thread, NT_PRSTATUS, registers) != 0;
+}
+
+void check_that_stops_are_harmless() {}
+
+bool settle(const AddressSpace& /*space*/, Tracee& /*thread*/, bool was_interrupted) { return was_interrupted; }
 
 bool runs_native_code(const Registers& registers) {
   constexpr uint64_t kLongModeSegment = 0x33;
   return registers.cs == kLongModeSegment;
 }
 
-uint64_t thread_pointer(const Registers& registers) { return registers.fs_base; }
+uint64_t thread_pointer(const AddressSpace& /*space*/, const Registers& registers) { return registers.fs_base; }
 
 // The ABI has the block's first word point to the block, and glibc repeats that in the third.
 bool is_thread_pointer(const AddressSpace& space, uint64_t address) {
   const auto words = space.field<std::array<uint64_t, 3>>(address, 0);
   return address != 0 && words[0] == address && words[2] == address;
 }
-
-bool SystemCall::is_interrupted() const {
-  return result == kRepeat || result == kRepeatAlways || result == kRepeatUnlessHandled || is_resumed();
-}
-
-bool SystemCall::is_resumed() const { return result == kResume; }
 
 std::optional<SystemCall> system_call(const Registers& r) {
   const auto number = static_cast<long>(r.orig_rax);
