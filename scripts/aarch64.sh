@@ -57,6 +57,7 @@ fetch_debian_source() {
 need_aarch64_toolchain() {
   [[ $(uname -m) == aarch64 ]] || need_apt qemu-user-static
   need_conda toolchain-aarch64
+  export PATH=$deps/toolchain-aarch64/bin:$PATH
   CONDA_SUBDIR=linux-aarch64 CONDA_OVERRIDE_GLIBC=2.17 need_conda release-libraries-aarch64
   local libraries=$deps/release-libraries-aarch64 triple=aarch64-conda-linux-gnu source part
   local record=$libraries/conda-meta/elfutils.json
@@ -67,7 +68,6 @@ need_aarch64_toolchain() {
   fetch_debian_source elfutils "$source"
   (
     cd "$source" || exit
-    export PATH=$deps/toolchain-aarch64/bin:$PATH
     ./configure --quiet --host=$triple --prefix="$libraries" --disable-{debuginfod,libdebuginfod,nls} \
       CFLAGS="-O2 -w -I$libraries/include" LDFLAGS="-L$libraries/lib -Wl,-rpath-link,$libraries/lib"
     for part in lib libelf libcpu backends libebl libdwelf libdwfl libdw config; do
@@ -129,6 +129,7 @@ run_in_aarch64_machine() {
   declare -p PWD deps >"$job/places"
   printf '%q ' "$@" >"$job/command"
   cp tests/arch/machine_init.sh "$root/init"
+  ln -sf mawk "$root/usr/bin/awk"
   local share shares=()
   for share in "root:$root" "checkout:$PWD" "deps:$deps" "job:$job"; do
     shares+=(-fsdev "local,id=${share%%:*},path=${share#*:},security_model=none,multidevs=remap"
@@ -146,4 +147,10 @@ run_in_aarch64_machine() {
 # Configures and builds the folder $1 for aarch64; further arguments go to CMake.
 cross_build_suite() {
   GOARCH=arm64 build "$1" --toolchain "$PWD/cmake/arch/cross_aarch64.cmake" -DCUDATRACE_TESTS=ON "${@:2}"
+}
+
+cross_build_core() {
+  need_aarch64_libraries
+  need_aarch64_pip cudart13 --no-deps
+  targets=emulated_programs cross_build_suite build-aarch64-core -C tests/arch/core_tools.cmake
 }

@@ -1,7 +1,10 @@
 #!/usr/bin/env bash
-# Runs every formatter check and linter, and reports all that fail. clang-tidy reads the build in build-test/.
+# Runs every formatter check and linter, and reports all that fail. clang-tidy reads the build in build-test/, and
+# the code for aarch64 from build-aarch64-core/.
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
+# shellcheck source=scripts/aarch64.sh
+source scripts/aarch64.sh
 
 need_test_tools
 need_apt shellcheck
@@ -24,15 +27,15 @@ lint() {
 # A unit is a whole folder of the analyzer or of the tests, so the headers that they share are parsed once.
 # fmt before 11 checks format strings in a way that this clang refuses; g++ has already checked them.
 # The flags that only g++ knows are taken out, and the shim's ThreadSanitizer build repeats its sources.
+# It takes the units of the build folder $1 that match $2.
 tidy() {
-  say clang-tidy
-  mkdir -p build-test/tidy
-  sed 's/ -fno-tree-loop-distribute-patterns//; s/ -fsanitize=[a-z,]*//' build-test/compile_commands.json \
-    >build-test/tidy/compile_commands.json
+  say "clang-tidy in $1"
+  mkdir -p "$1/tidy"
+  sed 's/ -fno-tree-loop-distribute-patterns//; s/ -fsanitize=[a-z,]*//' "$1/compile_commands.json" >"$1/tidy/compile_commands.json"
   python -c 'import json, sys; print(*{unit["file"] for unit in json.load(sys.stdin)}, sep="\n")' \
-    <build-test/compile_commands.json | grep -E '\.(c|cpp|cxx)$' | grep -v shim_tsan | sort |
-    xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p build-test/tidy --quiet --config-file=.clang-tidy \
-      --extra-arg=-DFMT_CONSTEVAL= --extra-arg=-Wno-unknown-warning-option || failed+=(clang-tidy)
+    <"$1/compile_commands.json" | grep -E "$2" | grep -v shim_tsan | sort |
+    xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$1/tidy" --quiet --config-file=.clang-tidy \
+      --extra-arg=-DFMT_CONSTEVAL= --extra-arg=-Wno-unknown-warning-option || failed+=("clang-tidy in $1")
 }
 
 lint "clang-format --dry-run --Werror" '*.c' '*.cpp' '*.cu' '*.cuh' '*.h'
@@ -40,6 +43,10 @@ lint "ruff check" '*.py'
 lint "ruff format --check" '*.py'
 lint "mypy --strict" '*.py' ':!tests/'
 lint "shellcheck --external-sources" '*.sh' .ci/run
-tidy
+tidy build-test '\.(c|cpp|cxx)$'
+if [[ $(uname -m) != aarch64 ]]; then
+  cross_build_core
+  tidy build-aarch64-core 'unity_attach_arch|shim\.dir/Unity'
+fi
 
 ((${#failed[@]} == 0)) || die "failed: $(printf '[%s] ' "${failed[@]}")"

@@ -17,9 +17,9 @@ if [[ $architecture == aarch64 ]]; then
   folder=build-release-aarch64 environments=("$deps"/{toolchain,release-libraries}-aarch64)
 else
   need_conda toolchain
+  export PATH=$deps/toolchain/bin:$PATH
   folder=build-release environments=("$deps/toolchain")
 fi
-export PATH=${environments[0]}/bin:$PATH
 
 build $folder --toolchain "$PWD/scripts/packaging/toolchain.cmake" -DCUDATRACE_ARCHITECTURE="$architecture" \
   -DCUDATRACE_QUICK_BUILD=OFF "$@"

@@ -16,10 +16,8 @@ if [[ $architecture == "$(uname -m)" ]]; then
   build_suite
   run_suite "$@"
 elif [[ ${1:-} == --core ]]; then
-  need_aarch64_libraries
-  need_aarch64_pip cudart13 --no-deps
   targets="cudatrace shim_test cupti_test" build_suite
-  targets=emulated_programs cross_build_suite build-aarch64-core -C tests/arch/core_tools.cmake
+  cross_build_core
   ctest --test-dir build-aarch64-core "${ctest_options[@]}" --tests-regex '^emulated\.' "${@:2}"
 else
   need_aarch64_machine

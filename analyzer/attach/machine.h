@@ -84,7 +84,8 @@ std::optional<uint64_t> callee_before(const AddressSpace& space, uint64_t addres
 // A word of the stack as an address, on a processor that signs return addresses.
 uint64_t without_signature(uint64_t word);
 
-// The return addresses above a function that keeps its own in a register, which /proc does not show.
+// The return addresses above a function that keeps its own in a register, which /proc does not show. The stack
+// pointer is that of its caller.
 std::vector<uint64_t> callers_of_leaf(const AddressSpace& space, uint64_t stack_pointer);
 
 // The work that a borrowed thread does: `dlsym(dlopen(library), function)(argument)`. The function returns null or a

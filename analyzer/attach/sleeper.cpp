@@ -152,12 +152,12 @@ std::vector<NativeFrame> Sleeper::unwind(AddressSpace& space) const {
   if (call_) registers.by_dwarf_number = machine::argument_registers(*call_);
   registers.by_dwarf_number[machine::kDwarfStackPointer] = stack_pointer_;
   std::vector<NativeFrame> frames = space.unwind(registers);
+  const auto rule = frames.empty() ? std::nullopt : space.rule_at(frames.back().instruction());
   if (frames.size() == 1) {
-    for (const uint64_t caller : machine::callers_of_leaf(space, stack_pointer_))
+    for (const uint64_t caller : machine::callers_of_leaf(space, stack_pointer_ + (rule ? rule->base_offset : 0)))
       frames.push_back({.address = caller, .file = space.file_at(caller)});
     if (frames.size() > 1) return frames;
   }
-  const auto rule = frames.empty() ? std::nullopt : space.rule_at(frames.back().instruction());
   const bool lacks_frame_pointer = rule && rule->base_register != machine::kDwarfStackPointer;
   return lacks_frame_pointer ? unwind_by_search(space, registers, frames).value_or(frames) : frames;
 }

@@ -108,7 +108,7 @@ int exec_path_in(const char* path, Strings argv, Strings given) {
 
 // Calls `exec` with the arguments up to the null one as an array. `rest` is left just after them.
 template <class Exec>
-int with_listed_arguments(const char* first, va_list rest, Exec exec) {
+int with_listed_arguments(const char* first, va_list& rest, Exec exec) {
   // glibc declares that the first is never null, and accepts it all the same.
   asm("" : "+r"(first));
   va_list counted;

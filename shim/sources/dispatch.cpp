@@ -144,7 +144,8 @@ extern "C" Outcome cudatrace_dispatch(const Registers* registers, uint32_t stub)
   Thread* thread = this_thread.thread;
   if (target == 0 || thread == nullptr || this_thread.busy || thread->counts[function] == 0 ||
       kFunctions[function].action == Action::register_image) [[unlikely]] {
-    Resolution resolution{target, true};
+    arch::order_loads();  // The caller's load of a pointer that `attach` replaced with this stub comes first.
+    Resolution resolution{targets[stub].load(std::memory_order_acquire), true};
     thread = admit(stub, *registers, resolution);
     if (thread == nullptr) return {result::kNotFound, resolution.target};
     target = resolution.target;

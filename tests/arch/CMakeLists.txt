@@ -9,6 +9,10 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 file(CREATE_LINK ${CUDATRACE_NATIVE_BUILD}/bin/cudatrace ${PROJECT_BINARY_DIR}/bin/cudatrace SYMBOLIC)
 cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL set_target_properties cudatrace fake_gpu PROPERTIES SUFFIX .aarch64)
 
+# Debian 12's start files and outlined atomics have no landing pads. Without them the emulator enforces the shim's.
+target_compile_options(shim PRIVATE -mno-outline-atomics)
+target_link_options(shim PRIVATE -nostartfiles LINKER:-z,force-bti,--defsym,__dso_handle=__ehdr_start)
+
 set(families checks copy counter marks runtime)
 list(TRANSFORM families PREPEND scenario_ OUTPUT_VARIABLE scenario_programs)
 add_custom_target(emulated_programs)

@@ -10,7 +10,9 @@
 // push %rbp; mov %rsi, %rbp; call *%rdi; pop %rbp; ret
 #define CALL_FIRST_WITH_SECOND_AS_FRAME_POINTER {0x55, 0x48, 0x89, 0xf5, 0xff, 0xd7, 0x5d, 0xc3}
 #define FIRST_GLIBC_VERSION "GLIBC_2.2.5"
+#define GLIBC_LOADER "/lib64/ld-linux-x86-64.so.2"
 #define ILLEGAL_INSTRUCTION "ud2"
+#define GLIBC_HAS_OLD_SPAWN 1
 #define GLIBC_SETS_RESTORER 1
 #define CALLS_OF_THE_LOADER(X) X(arch_prctl) X(set_tid_address)
 
@@ -23,7 +25,9 @@
 #define CALL_FIRST_WITH_SECOND_AS_FRAME_POINTER \
   {0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 0x03, 0x01, 0xaa, 0x00, 0x00, 0x3f, 0xd6, 0xfd, 0x7b, 0xc1, 0xa8, 0xc0, 0x03, 0x5f, 0xd6}
 #define FIRST_GLIBC_VERSION "GLIBC_2.17"
+#define GLIBC_LOADER "/lib/ld-linux-aarch64.so.1"
 #define ILLEGAL_INSTRUCTION "udf #0"
+#define GLIBC_HAS_OLD_SPAWN 0
 // It gives the kernel whatever was on its stack in place of sa_restorer.
 #define GLIBC_SETS_RESTORER 0
 #define CALLS_OF_THE_LOADER(X) X(set_tid_address)

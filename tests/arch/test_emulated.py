@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import zipfile
 
 import pytest
 from sandbox import BUILD, FAKE_GPU, PRELOAD, SHIM
@@ -39,6 +40,7 @@ def test_every_export_starts_with_a_landing_pad():
     pads = {
         int(address, 16) for address in re.findall(r"^ *(\w+):\s+\w+\s+(?:bti\sc|paciasp)", disassembly(SHIM), re.M)
     }
+    assert "AArch64 feature: BTI" in subprocess.check_output(["readelf", "--notes", SHIM], text=True)
     assert len(exports) > 1000
     assert exports - pads == set()
 
@@ -79,3 +81,14 @@ def test_a_call_from_python_has_its_frames(box, tmp_path):
     )
     trace = box.trace([os.environ["EMULATED_PYTHON"], "-S", script])
     box.expect(trace, r"pick.*train.py:3", cause="device-ordinal", confidence="likely")
+
+
+def test_a_bundle_keeps_the_stack_and_the_processor(box):
+    box.output("bundle", box.trace([WORKLOAD, "overruns"]), "-o", "sent.zip")
+    assert box.expect("sent.zip", **OVERRUN)["processes"][0]["processor"] == "aarch64"
+
+
+def test_inspect_reads_a_wheel(box):
+    with zipfile.ZipFile("solver-1.0-py3-none-manylinux_2_28_aarch64.whl", "w") as wheel:
+        wheel.write(BUILD / "programs/plain_nvcc", "solver/_kernels.so")
+    assert re.search(r"_kernels.so(.|\n)*sm_90", box.output("inspect", wheel.filename))

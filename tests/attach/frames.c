@@ -1,6 +1,7 @@
 // frames HOW: stands in a function whose frame is found through the frame pointer, and whose locals are full of the
 // records of calls that have returned. It is optimised, and keeps frame pointers.
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "tests/attach/program.h"
@@ -37,6 +38,13 @@ APART static void aligned(void) {
 
 APART static void tail(void) { fixed(); }
 
+// glibc's syscall() calls nothing, and so need not put its return address on the stack.
+APART static void raw(void) {
+  char byte;
+  REQUIRE(write(1, "ready\n", 6) == 6);
+  REQUIRE(syscall(SYS_read, 0, &byte, 1) == 0);
+}
+
 APART static void running(void) {
   REQUIRE(write(1, "ready\n", 6) == 6);
   for (;;) ++sink;
@@ -51,6 +59,7 @@ APART static void caller(const char* how) {
   if (strcmp(how, "aligned") == 0) aligned();
   if (strcmp(how, "indirect") == 0) indirect();
   if (strcmp(how, "tail") == 0) tail();
+  if (strcmp(how, "raw") == 0) raw();
   if (strcmp(how, "running") == 0) running();
   ++sink;
 }

@@ -52,6 +52,13 @@ def test_frames_that_need_the_frame_pointer(box, how):
     assert functions[:3] == [innermost, "caller", "main"], thread
 
 
+def test_a_sleep_in_a_leaf_lacks_at_most_its_caller(box):
+    program = box.start_ready([PROGRAMS / "attach_frames", "raw"])
+    wait_until_asleep(program)
+    (thread,) = box.report(program.pid)["now"][0]["threads"]
+    assert [frame["function"] for frame in thread["stack"]] in (["raw", "caller", "main"], ["caller", "main"]), thread
+
+
 def test_a_folder_that_is_named_like_a_pid_wins(box):
     program = box.start_ready([FAKE_GPU, RANK, "none"])
     box.attach(program, program.pid)

@@ -8,6 +8,8 @@ target_link_options(musl_launcher PRIVATE LINKER:--dynamic-linker=./ld-musl-x86_
 
 add_executable(linked_compilers linked_compilers.c)
 target_include_directories(linked_compilers SYSTEM PRIVATE ${CUDATRACE_CUDA_INCLUDE})
+# NVRTC opens its library of built-ins by name, and only an RPATH serves a library's search too.
+target_link_options(linked_compilers PRIVATE LINKER:--disable-new-dtags)
 target_link_libraries(linked_compilers PRIVATE
   ${CUDATRACE_CUDA_LIB}/libnvrtc.so.13 ${CUDATRACE_CUDA_LIB}/libnvJitLink.so.13)
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "tests/arch/machine.h"
 #include "tests/guest/guest_test.h"
 
 namespace cudatrace::test {
@@ -91,7 +92,7 @@ TEST_F(Launchers, AStaticProgramIsLeftAlone) {
 }
 
 TEST_F(Launchers, AMuslProgramGetsTheOtherPreloadsAlone) {
-  std::filesystem::create_symlink("/lib64/ld-linux-x86-64.so.2", box.path("ld-musl-x86_64.so.1"));
+  std::filesystem::create_symlink(GLIBC_LOADER, box.path("ld-musl-x86_64.so.1"));
   const std::string program = built("tests/guest/musl_launcher");
   const auto preloads_of = [&](const Words& command) {
     const Outcome outcome = box.run_plain(command);

@@ -48,7 +48,8 @@ def against_the_layers(includes):
 
 
 def folder_of(path):
-    return PurePath(path).parent
+    """An arch/ folder is a part of the one above it."""
+    return re.sub(r"/arch\b.*", "", str(PurePath(path).parent))
 
 
 def module_of(path):

@@ -297,6 +297,7 @@ TEST(LibraryPackages, ASonameGivesItsReleaseAndItsPackage) {
   EXPECT_EQ(pip_requirement_for("libcufft.so.11", 13), "nvidia-cufft-cu12==11.*");
   EXPECT_EQ(pip_requirement_for("libcudnn.so.9", 12, WheelPlatform::aarch64), "nvidia-cudnn-cu12==9.*");
   EXPECT_EQ(pip_requirement_for("libcudnn.so.8", 12, WheelPlatform::aarch64), "");
+  EXPECT_EQ(pip_requirement_for("libcufft.so.10", 11, WheelPlatform::aarch64), "nvidia-cufft-cu11==10.*");
   EXPECT_EQ(pip_requirement_for("libnccl.so.2", 11, WheelPlatform::aarch64), "");
   EXPECT_EQ(pip_requirement_for("libcublas.so.12", 12, WheelPlatform::jetson), "");
   EXPECT_EQ(pip_requirement_for("libcublasLt.so.13", 0), "nvidia-cublas==13.*");

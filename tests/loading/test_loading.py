@@ -169,7 +169,8 @@ def test_the_real_cpu_wheel_of_onnx_runtime(box):
     assert box.run(command, LD_PRELOAD=str(SHIM))[:2] == (0, "21.0\n")
     assert not Path("trace").exists()
     box.cudatrace("run", "--", *command)
-    expect(box, "warning:cpu-only-build:proven", "ONNX Runtime", "pip install 'onnxruntime-gpu<1.27'")
+    advice = {"x86_64": "pip install 'onnxruntime-gpu<1.27'", "aarch64": "No package of it is known for CUDA 12"}
+    expect(box, "warning:cpu-only-build:proven", "ONNX Runtime", advice[os.uname().machine])
 
 
 def test_a_cpu_build_is_named_even_when_the_program_is_killed(box):

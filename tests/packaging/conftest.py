@@ -5,7 +5,7 @@ import re
 import shlex
 
 import pytest
-from installs import GIT_URL, REPOSITORY, compile_for_old_glibc, install_in_new_venv, run
+from installs import GIT_URL, PROCESSOR, REPOSITORY, compile_for_old_glibc, install_in_new_venv, run
 
 
 def released(pattern):
@@ -16,14 +16,14 @@ def released(pattern):
 @pytest.fixture(scope="session")
 def tarball_prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tarball")
-    run("tar", "-xf", released("*.tar.gz"), "-C", folder)
+    run("tar", "-xf", released(f"*{PROCESSOR}.tar.gz"), "-C", folder)
     (unpacked,) = folder.iterdir()
     return unpacked.rename(folder / "déplacé")
 
 
 @pytest.fixture(scope="session")
 def wheel_prefix(tmp_path_factory):
-    return install_in_new_venv(tmp_path_factory.mktemp("wheel"), "--no-index", released("*manylinux2014_x86_64.whl"))
+    return install_in_new_venv(tmp_path_factory.mktemp("wheel"), "--no-index", released(f"*2014_{PROCESSOR}.whl"))
 
 
 @pytest.fixture(scope="session")

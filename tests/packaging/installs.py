@@ -1,11 +1,14 @@
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 GIT_URL = f"git+{REPOSITORY.as_uri()}"
-TOOLCHAIN = (REPOSITORY / ".deps/toolchain").resolve()
+PROCESSOR = platform.machine()
+TRIPLE = f"{PROCESSOR}-conda-linux-gnu"
+TOOLCHAIN = (REPOSITORY / ".deps" / {"x86_64": "toolchain", "aarch64": "toolchain-aarch64"}[PROCESSOR]).resolve()
 
 
 def run(*command, status=0, **variables):
@@ -21,7 +24,7 @@ def install_in_new_venv(folder, *arguments, **variables):
 
 
 def compile_for_old_glibc(source, output, *options):
-    compiler = TOOLCHAIN / "bin/x86_64-conda-linux-gnu-gcc"
+    compiler = TOOLCHAIN / f"bin/{TRIPLE}-gcc"
     run(compiler, "-g", "-fPIC", Path(__file__).parent / source, "-o", output, *options)
     return output
 

@@ -3,11 +3,11 @@ import shutil
 import zipfile
 
 import pytest
-from installs import REPOSITORY, TOOLCHAIN, run, trace_failure
+from installs import PROCESSOR, REPOSITORY, TOOLCHAIN, TRIPLE, run, trace_failure
 
-OLD_GLIBC = TOOLCHAIN / "x86_64-conda-linux-gnu/sysroot/lib64"
-OLD_LOADER = OLD_GLIBC / "ld-linux-x86-64.so.2"
-GLIBC = {"ld-linux-x86-64.so.2", "libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1"}
+OLD_GLIBC = TOOLCHAIN / TRIPLE / "sysroot/lib64"
+OLD_LOADER = next(OLD_GLIBC.glob("ld-linux-*"))
+GLIBC = {OLD_LOADER.name, "libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1"}
 
 
 def binaries(prefix):
@@ -79,6 +79,7 @@ def test_needs_only_glibc_and_its_own_libraries(prefix):
         assert set(dynamic_entries(binary, "R(?:UN)?PATH")) <= {"$ORIGIN", "$ORIGIN/../lib/cudatrace"}, binary
 
 
+@pytest.mark.skipif(PROCESSOR != "x86_64", reason="the shim has its own unwinder here")
 def test_brings_no_common_soname_into_the_program(prefix):
     unwinder = prefix / "lib/cudatrace/libcudatrace-unwind.so"
     assert dynamic_entries(unwinder, "SONAME") == [unwinder.name]
@@ -101,7 +102,9 @@ def test_holds_no_path_of_the_build(tarball_prefix):
 def test_includes_licences(prefix):
     documents = prefix / "share/doc/cudatrace"
     assert "Apache License" in (documents / "LICENSE").read_text()
-    assert {"elfutils", "libarchive", "libunwind", "zstd"} <= {text.parent.name for text in documents.glob("*/*/*")}
+    assert {"elfutils", "libarchive", "zstd", *(["libunwind"] if PROCESSOR == "x86_64" else [])} <= {
+        text.parent.name for text in documents.glob("*/*/*")
+    }
 
 
 def test_is_small():

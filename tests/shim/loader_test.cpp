@@ -1,4 +1,5 @@
 // The dynamic loader answers the program as it would untraced, and the shim never makes it wait.
+#include "tests/arch/machine.h"
 #include "tests/shim/shim_test.h"
 
 namespace cudatrace::test {
@@ -91,14 +92,15 @@ TEST_F(Loader, EachDistinctVersionOfAHookedFunctionIsKept) {
     symbols() { nm --dynamic --defined-only "$1" | awk '$2 ~ /[TW]/ { sub(/@.*/, "", $3); print $3, $1 }' | sort -u; }
     versions() { symbols "$1" | cut -d ' ' -f 1 | uniq -c | awk '{ print $2, $1 }'; }
     libc=$(ldd "$0" | awk '/libc.so/ { print $3 }')
-    join <(versions "$0") <(versions "$libc") | awk '$2 != $3 || $2 > 1')sh";
+    join <(versions "$0") <(versions "$libc") | awk '$2 != $3 || $2 > 1 || $1 == "execve"')sh";
   box.variables["LC_ALL"] = "C";
-  EXPECT_EQ(box.run_plain({"bash", "-c", script, shim_path()}).out, "posix_spawn 2 2\nposix_spawnp 2 2\n");
+  EXPECT_EQ(box.run_plain({"bash", "-c", script, shim_path()}).out,
+            GLIBC_HAS_OLD_SPAWN ? "execve 1 1\nposix_spawn 2 2\nposix_spawnp 2 2\n" : "execve 1 1\n");
 }
 
 TEST_F(Loader, EachPosixSpawnKeepsItsWayWithAScript) {
   box.write("script", "true\n");
-  expect_unchanged(loader_probe({"spawn", "./script"}), "old 0 0, new 8 8");
+  expect_unchanged(loader_probe({"spawn", "./script"}), GLIBC_HAS_OLD_SPAWN ? "old 0 0, new 8 8" : "old 8 8, new 8 8");
 }
 
 }  // namespace

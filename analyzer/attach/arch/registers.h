@@ -3,6 +3,7 @@
 
 #include <sys/user.h>
 
+#include <array>
 #include <cstdint>
 
 namespace cudatrace::machine {
@@ -13,8 +14,14 @@ using Registers = user_regs_struct;
 
 #elif defined(__aarch64__)
 
+// The kernel's user_pt_regs, which the headers of an old glibc lack.
+struct GeneralRegisters {
+  std::array<uint64_t, 31> regs;
+  uint64_t sp, pc, pstate;
+};
+
 // The kernel shows less of a system call here than on x86-64, so the rest is kept from one stop to the next.
-struct Registers : user_regs_struct {
+struct Registers : GeneralRegisters {
   enum class Stop : uint8_t { elsewhere, call_entry, call_exit };
 
   Stop stop = Stop::elsewhere;

@@ -109,8 +109,10 @@ std::string pip_requirement_for(std::string_view soname, int release, WheelPlatf
   const LibraryPackage& row = *package_holding(soname);
   const std::string_view version = soname_version(soname);
   const std::string_view major = version.substr(0, version.find('.'));
-  const bool is_only_for_x86 = row.package == "nvidia-cudnn" && major == "8";
-  if (!has_wheels(platform, release) || (is_only_for_x86 && platform != WheelPlatform::x86_64)) return {};
+  const bool is_only_for_x86 =
+      (row.package == "nvidia-cudnn" && major == "8") || (row.package == "nvidia-nccl" && release == 11);
+  if (platform != WheelPlatform::x86_64 && is_only_for_x86) return {};
+  if (platform == WheelPlatform::jetson && !has_wheels(platform, release)) return {};
   return package_name(row, release) + (major == "0" ? "" : fmt::format("=={}.*", major));
 }
 

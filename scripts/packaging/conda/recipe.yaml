@@ -35,7 +35,8 @@ requirements:
     - fmt 9.1.*
     - libarchive
     - liblzma-devel
-    - libunwind 1.8.*
+    - if: x86_64
+      then: libunwind 1.8.*
     - lz4-c
     - nlohmann_json 3.*
     - pip
@@ -47,9 +48,10 @@ requirements:
   run:
     - python >=3.9
   ignore_run_exports:
-    # The package has its own copy, under another name.
+    # The package has its own copy of the first, under another name, and compiles the second in.
     from_package:
       - libunwind
+      - xxhash
     by_name:
       - python_abi
 

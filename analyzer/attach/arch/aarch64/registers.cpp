@@ -39,8 +39,8 @@ const int kThreadBlockSize = 4352;
 // At the edge of a call the kernel lends x7 to say which edge it is, and puts it back afterwards.
 bool read_registers(pid_t thread, bool is_at_call, Registers& registers) {
   const Registers before = std::exchange(registers, {});
-  const size_t size = transfer_register_set<user_regs_struct>(PTRACE_GETREGSET, thread, NT_PRSTATUS, registers);
-  registers.is_64_bit = size == sizeof(user_regs_struct);
+  const size_t size = transfer_register_set<GeneralRegisters>(PTRACE_GETREGSET, thread, NT_PRSTATUS, registers);
+  registers.is_64_bit = size == sizeof(GeneralRegisters);
   transfer_register_set(PTRACE_GETREGSET, thread, kThreadPointerSet, registers.tpidr);
   if (!is_at_call) {
     registers.has_scalable_vectors = has_scalable_vectors(thread);
@@ -71,7 +71,7 @@ bool write_registers(pid_t thread, Registers& registers, const Registers& wanted
     if (!fails) raw = registers_to_resume(wanted);
   }
   auto number = static_cast<int>(wanted.call);
-  return transfer_register_set<user_regs_struct>(PTRACE_SETREGSET, thread, NT_PRSTATUS, raw) != 0 &&
+  return transfer_register_set<GeneralRegisters>(PTRACE_SETREGSET, thread, NT_PRSTATUS, raw) != 0 &&
          (stop == Stop::elsewhere || transfer_register_set(PTRACE_SETREGSET, thread, kCallNumberSet, number) != 0);
 }
 
@@ -101,7 +101,7 @@ std::optional<SystemCall> system_call(const Registers& r) {
 }
 
 Registers with_system_call(Registers registers, const SystemCall& call) {
-  std::ranges::copy(call.arguments, registers.regs);
+  std::ranges::copy(call.arguments, registers.regs.begin());
   registers.call = call.number;
   registers.regs[kCallNumber] = call.number;
   registers.first_argument = std::exchange(registers.regs[0], call.result);
@@ -109,7 +109,7 @@ Registers with_system_call(Registers registers, const SystemCall& call) {
 }
 
 Registers about_to_call(Registers registers, const SystemCall& call) {
-  std::ranges::copy(call.arguments, registers.regs);
+  std::ranges::copy(call.arguments, registers.regs.begin());
   registers.call = -1;
   registers.regs[kCallNumber] = call.number;
   registers.pc -= kInstructionSize;

@@ -113,7 +113,7 @@ bool has_signal_frame_below(const AddressSpace& space, uint64_t top, const Regis
     stack.insert(0, piece);
     end = begin;
   }
-  return contains(stack, {reinterpret_cast<const char*>(registers.regs), offsetof(user_regs_struct, pstate)});
+  return contains(stack, {reinterpret_cast<const char*>(registers.regs.data()), offsetof(GeneralRegisters, pstate)});
 }
 
 // A thread that is back from a handler looks the same as one whose call the stop has cut short, but there the first

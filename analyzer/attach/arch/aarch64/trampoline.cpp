@@ -7,7 +7,7 @@
 #include "analyzer/attach/tracee.h"
 
 // The numbers are those of the kernel's aarch64 interface. The offsets from x19 are those of TrampolineInput, and those
-// from x20 are of user_regs_struct. Whenever signals are not blocked the stack pointer is the thread's own, so a
+// from x20 are of GeneralRegisters. Whenever signals are not blocked the stack pointer is the thread's own, so a
 // handler runs where it would have. The thread's own code may need every register, so the last jump is a direct one.
 asm(R"(
   .pushsection .rodata
@@ -140,7 +140,7 @@ extern "C" const char cudatrace_trampoline_start[], cudatrace_trampoline_began[]
 
 namespace cudatrace::machine {
 
-static_assert(sizeof(user_regs_struct) == 272);
+static_assert(sizeof(GeneralRegisters) == 272);
 
 std::string_view Trampoline::code() { return {cudatrace_trampoline_start, cudatrace_trampoline_end}; }
 
@@ -155,7 +155,7 @@ std::optional<std::string> Trampoline::way_back(const Registers& to) const {
   if (distance < -kReach || distance >= kReach) return std::nullopt;
   const struct {
     uint64_t jump;
-    user_regs_struct registers;
+    GeneralRegisters registers;
   } way{kBranch | static_cast<uint64_t>(distance & (2 * kReach - 1)) / kInstructionSize, to};
   return std::string(reinterpret_cast<const char*>(&way), sizeof way);
 }
