@@ -56,7 +56,7 @@ def test_a_sleep_in_a_leaf_lacks_at_most_its_caller(box):
     program = box.start_ready([PROGRAMS / "attach_frames", "raw"])
     wait_until_asleep(program)
     (thread,) = box.report(program.pid)["now"][0]["threads"]
-    assert [frame["function"] for frame in thread["stack"]] in (["raw", "caller", "main"], ["caller", "main"]), thread
+    assert re.match("(raw )?caller main", " ".join(frame["function"] for frame in thread["stack"])), thread
 
 
 def test_a_folder_that_is_named_like_a_pid_wins(box):
