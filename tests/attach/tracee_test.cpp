@@ -2,10 +2,12 @@
 // These tests lose that race on purpose.
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -228,6 +230,56 @@ TEST(Tracee, ACallThatAHandlerCutShortStaysSoWhenTheStopComesAsItReturns) {
     EXPECT_LT(std::ssize(read_all(ends)), kSize) << flags;
     EXPECT_TRUE(child.succeeds()) << flags;
   }
+}
+
+// Only a handler may cut a call short, and the stream of bytes must stay whole either way.
+TEST(Tracee, StopsAtRandomMomentsAmongSignalsChangeNothing) {
+  static volatile uint64_t may_end = 0;
+  static volatile sig_atomic_t was_handled = 0;
+  const std::string bytes = random_bytes();
+  Ends ends = ends_of("pipe");
+  const Child writer([&] {
+    struct sigaction action {};
+    action.sa_handler = [](int) { was_handled = 1; };
+    sigaction(SIGALRM, &action, nullptr);
+    const itimerval often{{0, 3000}, {0, 3000}};
+    setitimer(ITIMER_REAL, &often, nullptr);
+    const int nothing = epoll_create1(0);
+    int waits = 0;  // It keeps the registers of each call from being those of an earlier one.
+    for (ssize_t done = 0; may_end == 0 || done != 0; done %= kSize) {
+      const ssize_t wanted = std::min<ssize_t>(kSize - done, 128 << 10);
+      epoll_event event{};
+      was_handled = 0;
+      const ssize_t written = write(ends.writer.number(), &bytes[done], wanted);
+      const int events = epoll_wait(nothing, &event, ++waits, 1);
+      if ((written != wanted || events != 0) && was_handled == 0) return false;
+      done += std::max<ssize_t>(written, 0);
+    }
+    return true;
+  });
+  ends.writer = Descriptor();
+  const Child reader([&] {
+    FILE* input = fdopen(ends.reader.number(), "r");
+    std::string got(kSize, '\0');
+    while (std::fread(got.data(), kSize, 1, input) == 1) {
+      if (got != bytes) return false;
+    }
+    return true;
+  });
+  ends.reader = Descriptor();
+  writer.stop_briefly([&](Tracer& tracer, Tracee& first) {
+    std::mt19937 random(1);
+    Tracee* thread = &first;
+    for (int stops = 0; stops < 300 && thread != nullptr; ++stops) {
+      tracer.release(writer.pid());
+      while (!tracer.let_go()) wait_for_any_tracee();
+      usleep(random() % 2000);
+      thread = tracer.hold(writer.pid());
+    }
+    if (thread == nullptr || !thread->write(reinterpret_cast<uint64_t>(&may_end), "1")) kill(writer.pid(), SIGKILL);
+  });
+  EXPECT_TRUE(writer.succeeds());
+  EXPECT_TRUE(reader.succeeds());
 }
 
 TEST(Tracee, ARepeatedWaitEndsWhenItsTimeIsUp) {
