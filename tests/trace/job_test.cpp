@@ -135,8 +135,10 @@ TEST(Job, ALiveProcessShowsItsWaitWithAnAge) {
     }
     return !process.unfinished.empty() && process.unfinished[0].function == "cuCtxSynchronize";
   }));
+  // That reading may have passed the log before the kernel's name was in it.
+  process = report_on(find_traces({box.path("trace")})).processes.at(0);
   EXPECT_EQ(process.state, ProcessSummary::State::running);
-  EXPECT_TRUE(process.unfinished[0].age_ns.has_value());
+  EXPECT_TRUE(process.unfinished.at(0).age_ns.has_value());
   EXPECT_EQ(process.pending_kernels, std::vector<std::string>{"step"});
 }
 
