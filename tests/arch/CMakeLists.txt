@@ -11,7 +11,7 @@ cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL set_target_properties 
 
 # Debian 12's start files and outlined atomics have no landing pads. Without them the emulator enforces the shim's.
 target_compile_options(shim PRIVATE -mno-outline-atomics)
-target_link_options(shim PRIVATE -nostartfiles LINKER:-z,force-bti,--defsym,__dso_handle=__ehdr_start)
+target_link_options(shim PRIVATE -nostartfiles LINKER:-z,force-bti,--defsym,__dso_handle=cudatrace_stubs)
 
 set(families checks copy counter marks runtime)
 list(TRANSFORM families PREPEND scenario_ OUTPUT_VARIABLE scenario_programs)
