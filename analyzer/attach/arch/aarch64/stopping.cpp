@@ -94,7 +94,9 @@ std::optional<stack_t> alternate_stack(const AddressSpace& space, Tracee& thread
   const uint64_t place = found.sp - sizeof(stack_t);
   const std::string before = space.read(place, sizeof(stack_t));
   thread.set_registers(about_to_call(found, {SYS_sigaltstack, {0, place}}));
-  if (!run_to_edge_of_call(thread) || !run_to_edge_of_call(thread)) return std::nullopt;
+  do {
+    if (!run_to_edge_of_call(thread)) return std::nullopt;
+  } while (thread.registers().stop != Registers::Stop::call_exit);
   const bool has_answered = thread.registers().regs[0] == 0;
   const auto stack = has_answered ? space.field<stack_t>(place, 0) : stack_t{};
   static_cast<void>(thread.write(place, before));
