@@ -9,8 +9,9 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 file(CREATE_LINK ${CUDATRACE_NATIVE_BUILD}/bin/cudatrace ${PROJECT_BINARY_DIR}/bin/cudatrace SYMBOLIC)
 cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL set_target_properties cudatrace fake_gpu PROPERTIES SUFFIX .aarch64)
 
-# Debian 12's start files and outlined atomics have no landing pads. Without them the emulator enforces the shim's.
-target_compile_options(shim PRIVATE -mno-outline-atomics)
+# The emulator enforces the shim's landing pads only if the file is marked. Debian 12's start files, outlined atomics and
+# pthread_atfork have none, so the first two are left out and the last is called directly.
+target_compile_options(shim PRIVATE -mno-outline-atomics -fplt)
 target_link_options(shim PRIVATE -nostartfiles LINKER:-z,force-bti,--defsym,__dso_handle=cudatrace_stubs)
 
 set(families checks copy counter marks runtime)
